@@ -1,0 +1,137 @@
+#include "base/os.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <time.h>
+#include <unistd.h>
+
+#define HUGE_PAGE (2 * GG_MIB)
+#define BILLION 1000000000u
+
+size_t gg_os_page_size(void) { return (size_t)sysconf(_SC_PAGESIZE); }
+
+void *gg_os_map(size_t size, bool inherited_by_children) {
+  if (size > SIZE_MAX / 2) return NULL;
+  size = gg_round_up(size, gg_os_page_size());
+  size_t slack = size >= HUGE_PAGE ? HUGE_PAGE : 0;
+  char *mapped = mmap(NULL, size + slack, PROT_READ | PROT_WRITE,
+                      MAP_PRIVATE | MAP_ANON | MAP_NORESERVE, -1, 0);
+  if (mapped == MAP_FAILED) return NULL;
+  size_t head = slack ? -(uintptr_t)mapped % HUGE_PAGE : 0;
+  char *base = mapped + head;
+  if (head) munmap(mapped, head);
+  if (slack) munmap(base + size, slack - head);
+#ifdef __linux__
+  if (slack) madvise(base, size, MADV_HUGEPAGE);
+  if (!inherited_by_children) {
+    madvise(base, size, MADV_DONTFORK);
+    madvise(base, size, MADV_DONTDUMP);
+  }
+#else
+  (void)inherited_by_children;
+#endif
+  return base;
+}
+
+void gg_os_unmap(void *base, size_t size) { munmap(base, gg_round_up(size, gg_os_page_size())); }
+
+void gg_os_discard(void *base, size_t size) {
+#ifdef __linux__
+  madvise(base, size, MADV_DONTNEED);
+#else
+  (void)mmap(base, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON | MAP_FIXED, -1, 0);
+#endif
+}
+
+void gg_os_protect(uintptr_t begin, uintptr_t end, unsigned allowed) {
+  int protection = (allowed & GG_READ ? PROT_READ : 0) | (allowed & GG_WRITE ? PROT_WRITE : 0);
+  if (begin < end) mprotect((void *)begin, end - begin, protection);
+}
+
+/* The number after `label` at the start of a line, or `otherwise`. */
+static uint64_t read_figure(const char *folder, const char *name, const char *label,
+                            uint64_t otherwise) {
+  char text[1024];
+  snprintf(text, sizeof text, "%s/%s", folder, name);
+  FILE *file = fopen(text, "r");
+  if (!file) return otherwise;
+  size_t length = strlen(label);
+  while (fgets(text, sizeof text, file)) {
+    if (strncmp(text, label, length) != 0) continue;
+    char *end;
+    uint64_t figure = strtoull(text + length, &end, 10);
+    if (end != text + length) otherwise = figure;
+    break;
+  }
+  fclose(file);
+  return otherwise;
+}
+
+static uint64_t group_headroom(const char *folder, bool version_1) {
+  uint64_t limit =
+      read_figure(folder, version_1 ? "memory.limit_in_bytes" : "memory.max", "", UINT64_MAX);
+  if (limit == UINT64_MAX) return limit;
+  uint64_t used = read_figure(folder, "memory.stat", version_1 ? "total_rss " : "anon ", 0) +
+                  read_figure(folder, "memory.stat", version_1 ? "total_shmem " : "shmem ", 0);
+  return limit - GG_MIN(limit, used);
+}
+
+/* The least headroom of this process's control groups and their ancestors. */
+static uint64_t groups_headroom(void) {
+  uint64_t least = UINT64_MAX;
+  FILE *groups = fopen("/proc/self/cgroup", "r");
+  if (!groups) return least;
+  char line[512], folder[600];
+  while (fgets(line, sizeof line, groups)) {
+    char *path = strchr(line, '/');
+    bool version_1 = strstr(line, ":memory:") != NULL;
+    if (!path || (!version_1 && strncmp(line, "0::", 3) != 0)) continue;
+    for (char *cut = path + strcspn(path, "\n"); cut; cut = strrchr(path, '/')) {
+      *cut = '\0';
+      snprintf(folder, sizeof folder, "/sys/fs/cgroup%s%s", version_1 ? "/memory" : "", path);
+      uint64_t headroom = group_headroom(folder, version_1);
+      least = GG_MIN(least, headroom);
+    }
+  }
+  fclose(groups);
+  return least;
+}
+
+uint64_t gg_os_available_memory(void) {
+  uint64_t kib = read_figure("/proc", "meminfo", "MemAvailable:", UINT64_MAX);
+  if (kib == UINT64_MAX) return kib;
+  uint64_t machine = (kib + read_figure("/proc", "meminfo", "SwapFree:", 0)) * GG_KIB;
+  uint64_t groups = groups_headroom();
+  return GG_MIN(machine, groups);
+}
+
+uint64_t gg_os_untouched_bytes(uintptr_t begin, uintptr_t end) {
+  size_t page = gg_os_page_size();
+  unsigned char resident[4096];
+  uint64_t untouched = 0;
+  for (begin -= begin % page; begin < end; begin += sizeof resident * page) {
+    size_t pages = GG_MIN(sizeof resident, (end - begin + page - 1) / page);
+    if (mincore((void *)begin, pages * page, (void *)resident) != 0) break;
+    for (size_t i = 0; i < pages; i++) untouched += resident[i] & 1 ? 0 : page;
+  }
+  return untouched;
+}
+
+static uint64_t read_clock(clockid_t clock) {
+  struct timespec time;
+  clock_gettime(clock, &time);
+  return (uint64_t)time.tv_sec * BILLION + (uint64_t)time.tv_nsec;
+}
+
+uint64_t gg_os_now(void) { return read_clock(CLOCK_MONOTONIC); }
+
+uint64_t gg_os_wall_microseconds(void) { return read_clock(CLOCK_REALTIME) / 1000; }
+
+void gg_os_sleep_until(uint64_t deadline) {
+  for (uint64_t now; (now = gg_os_now()) < deadline;) {
+    uint64_t left = deadline - now;
+    nanosleep(&(struct timespec){(time_t)(left / BILLION), (long)(left % BILLION)}, NULL);
+  }
+}
