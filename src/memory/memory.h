@@ -1,0 +1,40 @@
+/* The address ranges that are device memory or pinned memory. Everything here needs the lock. */
+#ifndef GG_MEMORY_H
+#define GG_MEMORY_H
+
+#include "base/tree.h"
+#include "device/device.h"
+
+typedef struct gg_region {
+  gg_node node; /* by end address */
+  char *base;
+  size_t size;
+  uint64_t charged; /* against the card's capacity */
+  int place;        /* a device or GG_PINNED */
+  bool borrowed;    /* the caller's own memory, pinned in place */
+} gg_region;
+
+/* The region that holds `address`, or NULL. */
+gg_region *gg_region_find(const void *address);
+
+/* Device address space that is charged to the card piece by piece. Freed with gg_free. */
+gg_status gg_region_reserve(int device, size_t size, void **out_address);
+gg_status gg_region_commit(void *address, size_t size);
+void gg_region_decommit(void *address, size_t size);
+
+/* gg_free for an address that is known to be good. It cannot fail, and reports no races. */
+void gg_region_release(void *address);
+
+/* Grows whenever a region is freed. */
+uint64_t gg_region_release_count(void);
+
+/* Fails, saying what to do, if the host cannot give pages to what is about to be written. */
+gg_status gg_host_check_writes(const gg_access *accesses, size_t count);
+
+/* The bytes from an access's first to one past its last; 0 if it is empty. */
+size_t gg_access_span(const gg_access *access);
+
+void gg_stat_add(gg_stat *stat, int64_t change);
+void gg_stat_reset(gg_stat *stat, gg_reset what);
+
+#endif

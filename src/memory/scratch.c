@@ -1,0 +1,87 @@
+/* Host memory for CPU kernels. Keeping it spares them a page fault for every page of every large
+ * temporary, which is much of what they cost. */
+#include "base/os.h"
+#include "memory/memory.h"
+
+#define MOST_KEPT (512 * GG_MIB)
+
+typedef struct chunk {
+  gg_node node; /* by address when lent, by size when spare */
+  void *base;
+  size_t size;
+  uint64_t last_used;
+} chunk;
+
+static gg_tree lent, spare;
+static size_t spare_bytes;
+static uint64_t use_count;
+
+static void take_spare(chunk *taken) {
+  gg_tree_remove(&spare, &taken->node);
+  spare_bytes -= taken->size;
+}
+
+static void drop(chunk *unwanted) {
+  gg_os_unmap(unwanted->base, unwanted->size);
+  gg_host_free(unwanted);
+}
+
+static void trim_to(size_t bytes) {
+  while (spare_bytes > bytes) {
+    chunk *oldest = gg_tree_first(&spare);
+    for (chunk *c = oldest; c; c = gg_tree_above(&spare, c->node.key))
+      if (c->last_used < oldest->last_used) oldest = c;
+    take_spare(oldest);
+    drop(oldest);
+  }
+}
+
+static gg_status new_chunk(size_t size, chunk **out_chunk) {
+  chunk *made = gg_host_calloc(1, sizeof *made);
+  if (!made) return gg_fail_host("a scratch record");
+  /* A quarter of a power of two, so that a slowly growing size reuses its chunk. */
+  made->size = gg_round_up(size, GG_MAX((size_t)1 << gg_log2(size / 4), gg_os_page_size()));
+  made->base = gg_os_map(made->size, true);
+  gg_status status = made->base ? GG_OK : gg_fail_host("a CPU kernel's temporary");
+  gg_access whole = {.address = made->base, .item_size = size, .mode = GG_WRITE};
+  if (status == GG_OK && gg_host_check_writes(&whole, 1) != GG_OK) {
+    trim_to(0);
+    status = gg_host_check_writes(&whole, 1);
+  }
+  if (status == GG_OK)
+    *out_chunk = made;
+  else if (made->base)
+    drop(made);
+  else
+    gg_host_free(made);
+  return status;
+}
+
+gg_status gg_scratch_alloc(size_t size, void **out_address) {
+  GG_LOCKED;
+  chunk *found = gg_tree_at_least(&spare, (gg_key){{size}});
+  if (found && found->size / 2 <= size)
+    take_spare(found);
+  else
+    GG_TRY(new_chunk(GG_MAX(size, 1), &found));
+  gg_tree_insert(&lent, &found->node, (gg_key){{(uintptr_t)found->base}});
+  *out_address = found->base;
+  return GG_OK;
+}
+
+bool gg_scratch_free(void *address) {
+  GG_LOCKED;
+  chunk *found = gg_tree_at_least(&lent, (gg_key){{(uintptr_t)address}});
+  if (!found || found->base != address) return false;
+  gg_tree_remove(&lent, &found->node);
+  if (found->size > MOST_KEPT / 2) {
+    drop(found);
+    return true;
+  }
+  found->last_used = ++use_count;
+  /* Of equal sizes the latest comes first: it is the likeliest to be in the processor's cache. */
+  gg_tree_insert(&spare, &found->node, (gg_key){{found->size, ~found->last_used}});
+  spare_bytes += found->size;
+  trim_to(MOST_KEPT);
+  return true;
+}
