@@ -1,0 +1,155 @@
+/* The uses that each lane has in flight.
+ *
+ * A program with one stream only appends to a log, which each synchronisation clears. The log is
+ * indexed when another lane has to look, or when it is full. The index is ordered by size class and
+ * then address, so that the uses which can meet a range are one short stretch of each class. */
+#include <string.h>
+
+#include "race/race.h"
+
+enum { LOG_SIZE = 2048, MOST_INDEXED = 1 << 16 };
+
+typedef struct entry {
+  gg_node node;
+  gg_use use;
+} entry;
+
+/* Uses of the same bytes in the same way get the same key, and the later replaces the earlier. */
+static gg_key key_of(const gg_use *use) {
+  const gg_footprint *bytes = &use->bytes;
+  uint64_t shape = bytes->run;
+  for (int i = 0; i < GG_FOOTPRINT_RANK; i++)
+    shape = ((shape * 0x9E3779B97F4A7C15u + bytes->axes[i].count) * 0xD6E8FEB86659FD93u) +
+            bytes->axes[i].stride;
+  return (gg_key){{(uint64_t)gg_log2(bytes->end - bytes->begin), bytes->begin, shape, use->mode}};
+}
+
+static void drop(gg_shadow *shadow, entry *unwanted) {
+  gg_tree_remove(&shadow->index, &unwanted->node);
+  gg_host_free(unwanted);
+  shadow->indexed--;
+}
+
+void gg_shadow_clear(gg_shadow *shadow) {
+  while (shadow->index.root) drop(shadow, (entry *)shadow->index.root);
+  shadow->log.count = shadow->size_classes = 0;
+}
+
+/* Drops the entries up to `tick`, and returns the mean tick of the rest. */
+static uint64_t drop_up_to(gg_shadow *shadow, uint64_t tick) {
+  double sum = 0;
+  for (entry *e = gg_tree_first(&shadow->index), *next; e; e = next) {
+    next = gg_tree_above(&shadow->index, e->node.key);
+    if (e->use.tick <= tick)
+      drop(shadow, e);
+    else
+      sum += (double)e->use.tick;
+  }
+  return shadow->indexed ? (uint64_t)(sum / (double)shadow->indexed) + 1 : tick;
+}
+
+/* Without memory, or past MOST_INDEXED, uses are forgotten, the oldest first. */
+static void index_log(gg_lane *lane) {
+  gg_shadow *shadow = &lane->shadow;
+  for (size_t i = 0; i < shadow->log.count; i++) {
+    const gg_use *use = &shadow->log.items[i];
+    if (use->tick <= lane->done) continue;
+    gg_key key = key_of(use);
+    entry *found = gg_tree_at_least(&shadow->index, key);
+    if (!found || memcmp(&found->node.key, &key, sizeof key) != 0) {
+      if (!(found = gg_host_calloc(1, sizeof *found))) break;
+      gg_tree_insert(&shadow->index, &found->node, key);
+      shadow->size_classes |= (uint64_t)1 << key.part[0];
+      shadow->indexed++;
+    }
+    found->use = *use;
+  }
+  shadow->log.count = 0;
+  if (shadow->indexed <= MOST_INDEXED) return;
+  uint64_t tick = lane->done;
+  while (shadow->indexed > MOST_INDEXED / 2) tick = drop_up_to(shadow, tick);
+}
+
+/* The next entry after `from` (or the first) whose span meets [begin, end). */
+static entry *next_near(const gg_shadow *shadow, uintptr_t begin, uintptr_t end,
+                        const gg_key *from) {
+  uint64_t first = from ? from->part[0] : 0;
+  for (uint64_t left = shadow->size_classes >> first << first; left; left &= left - 1) {
+    uint64_t size_class = (uint64_t)__builtin_ctzll(left), longest = (uint64_t)2 << size_class;
+    gg_key start = {{size_class, begin - GG_MIN(begin, longest)}};
+    entry *e = gg_tree_above(&shadow->index, from && size_class == first ? *from : start);
+    for (; e && e->node.key.part[0] == size_class && e->use.bytes.begin < end;
+         e = gg_tree_above(&shadow->index, e->node.key))
+      if (e->use.bytes.end > begin) return e;
+  }
+  return NULL;
+}
+
+/* Whether `whole` takes in every item that `indexed` could have chosen. */
+static bool covers(const gg_use *whole, const gg_use *indexed) {
+  const gg_footprint *a = &whole->bytes, *b = &indexed->bytes;
+  if (whole->mode & GG_INDEXED) return false;
+  if (a->end - a->begin == a->run) return a->begin <= b->begin && b->end <= a->end;
+  return memcmp(a, b, sizeof *a) == 0;
+}
+
+static bool conflict(const gg_use *a, const gg_use *b) {
+  if (!((a->mode | b->mode) & GG_WRITE)) return false;
+  if (a->mode & GG_INDEXED) return covers(b, a);
+  if (b->mode & GG_INDEXED) return covers(a, b);
+  return gg_footprints_meet(&a->bytes, &b->bytes);
+}
+
+/* Reports the latest use on `other` that `use` is not ordered after and conflicts with. */
+static void check_against(gg_lane *other, const gg_use *use) {
+  uint64_t seen = gg_clock_at(&use->lane->clock, other), ordered = GG_MAX(seen, other->done);
+  if (other->capture != use->lane->capture || other->tick <= ordered) return;
+  index_log(other);
+  const gg_use *latest = NULL;
+  const gg_shadow *shadow = &other->shadow;
+  for (const entry *e = next_near(shadow, use->bytes.begin, use->bytes.end, NULL); e;
+       e = next_near(shadow, use->bytes.begin, use->bytes.end, &e->node.key))
+    if (e->use.tick > (latest ? latest->tick : ordered) && conflict(&e->use, use)) latest = &e->use;
+  if (latest) gg_race_report(latest, use);
+}
+
+gg_status gg_race_track(gg_lane *lane, const gg_work *work, const gg_site *site) {
+  gg_shadow *shadow = &lane->shadow;
+  if (shadow->log.count >= LOG_SIZE) index_log(lane);
+  if (!GG_RESERVE(shadow->log, shadow->log.count + work->access_count))
+    return gg_fail_host("race detection");
+  size_t busy_count;
+  gg_lane *const *busy = gg_busy_lanes(&busy_count);
+  for (size_t i = 0; i < work->access_count; i++) {
+    gg_use *use = &shadow->log.items[shadow->log.count];
+    if (!gg_footprint_of(&work->accesses[i], &use->bytes)) continue;
+    use->tick = lane->tick;
+    use->mode = work->accesses[i].mode;
+    use->name = work->name;
+    use->site = site;
+    use->lane = lane;
+    shadow->log.count++;
+    for (size_t k = 0; k < busy_count; k++)
+      if (busy[k] != lane) check_against(busy[k], use);
+  }
+  return GG_OK;
+}
+
+void gg_race_forget(const void *address, size_t size, const gg_clock *clock) {
+  uintptr_t begin = (uintptr_t)address, end = begin + size;
+  size_t busy_count;
+  gg_lane *const *busy = gg_busy_lanes(&busy_count);
+  for (size_t k = 0; k < busy_count; k++) {
+    uint64_t last = clock ? gg_clock_at(clock, busy[k]) : UINT64_MAX;
+    if (last <= busy[k]->done) continue;
+    gg_shadow *shadow = &busy[k]->shadow;
+    index_log(busy[k]);
+    gg_key key;
+    for (entry *e = next_near(shadow, begin, end, NULL); e;
+         e = next_near(shadow, begin, end, &key)) {
+      key = e->node.key;
+      if (e->use.tick <= last) drop(shadow, e);
+    }
+  }
+  if (!clock) gg_guard_forget(begin, end);
+}

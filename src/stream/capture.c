@@ -1,0 +1,127 @@
+/* Which streams are being captured, and what that forbids. */
+#include "stream/stream.h"
+
+static gg_capture *captures;
+static uint64_t last_id;
+
+gg_capture *gg_capture_find(uint64_t id) {
+  gg_capture *capture = captures;
+  while (capture && capture->id != id) capture = capture->next;
+  return capture;
+}
+
+uint64_t gg_stream_capture_id(const gg_stream *stream) {
+  GG_LOCKED;
+  return stream->capture ? stream->capture->id : 0;
+}
+
+bool gg_stream_is_capturing(const gg_stream *stream) {
+  return gg_stream_check(stream) == GG_OK && !stream->is_default && gg_stream_capture_id(stream);
+}
+
+gg_status gg_capture_spoil(gg_capture *capture, gg_status status, const char *why) {
+  capture->spoilt = true;
+  return gg_fail(status, "%s", why);
+}
+
+gg_status gg_capture_check(const gg_capture *capture) {
+  if (!capture->spoilt) return GG_OK;
+  return gg_fail(GG_ERR_CAPTURE_INVALIDATED, "an earlier error has spoilt this capture");
+}
+
+gg_status gg_capture_permit(int device, const char *what) {
+  for (gg_capture *capture = captures; capture; capture = capture->next) {
+    bool own = pthread_equal(capture->thread, pthread_self());
+    bool barred =
+        capture->mode == GG_CAPTURE_GLOBAL || (own && capture->mode != GG_CAPTURE_RELAXED);
+    if (barred || capture->streams.items[0]->device == device)
+      return gg_capture_spoil(capture, GG_ERR_CAPTURE_UNSUPPORTED, what);
+  }
+  return GG_OK;
+}
+
+gg_status gg_capture_join(gg_capture *capture, gg_stream *stream) {
+  gg_lane *lane = gg_lane_open(stream->device, gg_stream_handle(stream), capture->id);
+  if (!lane || !GG_PUSH(capture->streams, stream)) {
+    gg_lane_close(lane);
+    return gg_fail_host("a captured stream");
+  }
+  stream->capture = capture;
+  stream->capture_lane = lane;
+  return GG_OK;
+}
+
+/* Frees the capture and returns its graph. */
+static gg_graph *disband(gg_capture *capture) {
+  for (gg_capture **link = &captures; *link; link = &(*link)->next) {
+    if (*link != capture) continue;
+    *link = capture->next;
+    break;
+  }
+  for (size_t i = 0; i < capture->streams.count; i++) {
+    gg_stream *stream = capture->streams.items[i];
+    gg_lane_close(stream->capture_lane);
+    stream->capture = NULL;
+    stream->capture_lane = NULL;
+  }
+  gg_graph *graph = capture->graph;
+  gg_host_free((void *)capture->streams.items);
+  gg_host_free(capture);
+  return graph;
+}
+
+gg_status gg_capture_begin(gg_stream *stream, gg_capture_mode mode) {
+  GG_LOCKED;
+  GG_TRY(gg_stream_check(stream));
+  if ((unsigned)mode > GG_CAPTURE_RELAXED)
+    return gg_fail(GG_ERR_INVALID_ARGUMENT, "%d is not a capture mode", (int)mode);
+  if (stream->is_default)
+    return gg_fail(GG_ERR_CAPTURE_UNSUPPORTED, "a default stream cannot be captured");
+  if (stream->capture) return gg_fail(GG_ERR_STATE, "the stream is already being captured");
+
+  gg_capture *capture = gg_host_calloc(1, sizeof *capture);
+  if (!capture) return gg_fail_host("a capture");
+  *capture = (gg_capture){.id = ++last_id,
+                          .mode = mode,
+                          .thread = pthread_self(),
+                          .graph = gg_host_calloc(1, sizeof(gg_graph)),
+                          .next = captures};
+  captures = capture;
+  gg_status status = capture->graph ? gg_capture_join(capture, stream) : gg_fail_host("a graph");
+  if (status != GG_OK) gg_host_free(disband(capture));
+  return status;
+}
+
+static gg_status check_joined(const gg_capture *capture) {
+  const gg_clock *origin = &capture->streams.items[0]->capture_lane->clock;
+  for (size_t i = 1; i < capture->streams.count; i++) {
+    const gg_lane *lane = capture->streams.items[i]->capture_lane;
+    if (lane->tick > lane->done && lane->tick > gg_clock_at(origin, lane))
+      return gg_fail(GG_ERR_CAPTURE_UNJOINED,
+                     "the capturing stream must wait for stream %#zx before the capture ends",
+                     (size_t)lane->handle);
+  }
+  return GG_OK;
+}
+
+static gg_status finish(gg_stream *stream, gg_graph **out_graph) {
+  GG_LOCKED;
+  GG_TRY(gg_stream_check(stream));
+  gg_capture *capture = stream->capture;
+  if (!capture || capture->streams.items[0] != stream)
+    return gg_fail(GG_ERR_STATE, "no capture began on this stream");
+  gg_status status = gg_capture_check(capture);
+  if (status == GG_OK) status = check_joined(capture);
+  *out_graph = disband(capture);
+  return status;
+}
+
+gg_status gg_capture_end(gg_stream *stream, gg_graph **out_graph) {
+  GG_REQUIRE(out_graph);
+  *out_graph = NULL;
+  gg_status status = finish(stream, out_graph);
+  if (status == GG_OK) return GG_OK;
+  gg_graph_destroy(*out_graph);
+  *out_graph = NULL;
+  return status;
+}

@@ -1,0 +1,132 @@
+#include "base/os.h"
+#include "stream/stream.h"
+
+static gg_status check_event(const gg_event *event) {
+  return event ? GG_OK : gg_fail(GG_ERR_INVALID_HANDLE, "the event is NULL");
+}
+
+gg_status gg_event_create(gg_event **out_event) {
+  GG_REQUIRE(out_event);
+  *out_event = gg_host_calloc(1, sizeof **out_event);
+  if (!*out_event) return gg_fail_host("an event");
+  (*out_event)->references = 1;
+  return GG_OK;
+}
+
+void gg_event_destroy(gg_event *event) {
+  GG_LOCKED;
+  if (!event || --event->references) return;
+  gg_host_free(event->clock.items);
+  gg_host_free(event);
+}
+
+void gg_event_make_external(gg_event *event) { event->external = true; }
+
+static void *keep_event(void *event) {
+  GG_LOCKED;
+  ((gg_event *)event)->references++;
+  return event;
+}
+
+static void release_event(void *event) { gg_event_destroy(event); }
+static gg_status replay_record(gg_stream *stream, void *event) {
+  return gg_event_record(event, stream);
+}
+static gg_status replay_wait(gg_stream *stream, void *event) {
+  return gg_stream_wait_event(stream, event);
+}
+
+static gg_status add_node(gg_stream *stream, gg_event *event,
+                          gg_status (*control)(gg_stream *, void *)) {
+  gg_work work = {.context = event, .keep = keep_event, .release = release_event};
+  return gg_graph_add(stream->capture->graph, (gg_graph_node){.work = work, .control = control});
+}
+
+gg_status gg_event_record(gg_event *event, gg_stream *stream) {
+  GG_LOCKED;
+  gg_lane *lane;
+  GG_TRY(check_event(event));
+  GG_TRY(gg_stream_check(stream));
+  GG_TRY(gg_stream_lane(stream, &lane));
+  if (stream->capture && event->external) return add_node(stream, event, replay_record);
+  if (!GG_RESERVE(event->clock, lane->clock.count)) return gg_fail_host("an event's clock");
+  event->clock.count = 0;
+  uint64_t now = gg_os_now();
+  event->recorded = true;
+  event->capture = stream->capture ? stream->capture->id : 0;
+  event->time = GG_MAX(now, stream->busy_until);
+  return gg_clock_join(&event->clock, &lane->clock);
+}
+
+/* Makes sure that the stream and the event are in the same capture, or both in none. */
+static gg_status match_captures(gg_stream *stream, const gg_event *event) {
+  gg_capture *source = gg_capture_find(event->capture);
+  if (stream->capture && !source)
+    return gg_capture_spoil(stream->capture, GG_ERR_CAPTURE_ISOLATION,
+                            "a capturing stream waited for work from outside its capture");
+  if (!source || source == stream->capture) return GG_OK;
+  if (stream->capture)
+    return gg_capture_spoil(stream->capture, GG_ERR_CAPTURE_MERGE,
+                            "a capturing stream waited for work from another capture");
+  if (stream->is_default)
+    return gg_capture_spoil(source, GG_ERR_CAPTURE_IMPLICIT,
+                            "the default stream waited for captured work");
+  return gg_capture_join(source, stream);
+}
+
+gg_status gg_stream_wait_event(gg_stream *stream, gg_event *event) {
+  GG_LOCKED;
+  gg_lane *lane;
+  GG_TRY(check_event(event));
+  GG_TRY(gg_stream_check(stream));
+  if (stream->capture && event->external) return add_node(stream, event, replay_wait);
+  if (!event->recorded) return GG_OK;
+  GG_TRY(match_captures(stream, event));
+  GG_TRY(gg_stream_lane(stream, &lane));
+  if (!stream->capture) stream->busy_until = GG_MAX(stream->busy_until, event->time);
+  return gg_clock_join(&lane->clock, &event->clock);
+}
+
+gg_status gg_stream_wait_stream(gg_stream *stream, gg_stream *other) {
+  gg_event event = {0};
+  gg_status status = gg_event_record(&event, other);
+  if (status == GG_OK) status = gg_stream_wait_event(stream, &event);
+  gg_host_free(event.clock.items);
+  return status;
+}
+
+static gg_status prepare_to_ask(const gg_event *event) {
+  static const char captured[] = "the host asked about an event that was recorded in a capture";
+  GG_TRY(check_event(event));
+  gg_capture *capture = gg_capture_find(event->capture);
+  if (capture) return gg_capture_spoil(capture, GG_ERR_CAPTURED_EVENT, captured);
+  if (event->capture) return gg_fail(GG_ERR_CAPTURED_EVENT, captured);
+  return gg_capture_permit(GG_NO_DEVICE, "the host asked about an event during a capture");
+}
+
+gg_status gg_event_synchronize(gg_event *event) {
+  GG_LOCKED;
+  GG_TRY(prepare_to_ask(event));
+  return gg_host_wait(&event->clock, event->time);
+}
+
+gg_status gg_event_query(gg_event *event, bool *out_complete) {
+  GG_REQUIRE(out_complete);
+  GG_LOCKED;
+  GG_TRY(prepare_to_ask(event));
+  *out_complete = event->time <= gg_os_now();
+  return *out_complete ? gg_host_wait(&event->clock, 0) : GG_OK;
+}
+
+gg_status gg_event_elapsed(gg_event *start, gg_event *end, double *out_milliseconds) {
+  GG_REQUIRE(out_milliseconds);
+  GG_LOCKED;
+  GG_TRY(prepare_to_ask(start));
+  GG_TRY(prepare_to_ask(end));
+  if (!start->recorded || !end->recorded)
+    return gg_fail(GG_ERR_INVALID_HANDLE, "both events must have been recorded");
+  if (GG_MAX(start->time, end->time) > gg_os_now())
+    return gg_fail(GG_ERR_NOT_READY, "both events must be complete");
+  *out_milliseconds = (double)(int64_t)(end->time - start->time) / 1e6;
+  return GG_OK;
+}

@@ -1,0 +1,102 @@
+/* Recorded work, and its replay. */
+#include <string.h>
+
+#include "memory/memory.h"
+#include "stream/stream.h"
+
+size_t gg_graph_size(const gg_graph *graph) { return graph->nodes.count; }
+
+/* One allocation that holds the accesses, and then their sizes and strides. */
+static gg_access *copy_accesses(const gg_work *work) {
+  size_t numbers = 0;
+  for (size_t i = 0; i < work->access_count; i++) numbers += 2 * (size_t)work->accesses[i].rank;
+  gg_access *copies =
+      gg_host_calloc(1, work->access_count * sizeof *copies + (numbers + 1) * sizeof(int64_t));
+  if (!copies) return NULL;
+  int64_t *next = (int64_t *)(copies + work->access_count);
+  for (size_t i = 0; i < work->access_count; i++) {
+    const gg_access *access = &work->accesses[i];
+    size_t rank = (size_t)access->rank;
+    copies[i] = *access;
+    if (!rank) continue;
+    copies[i].sizes = memcpy(next, access->sizes, rank * sizeof *next);
+    copies[i].strides = memcpy(next + rank, access->strides, rank * sizeof *next);
+    next += 2 * rank;
+  }
+  return copies;
+}
+
+static bool keep_context(gg_graph_node *node) {
+  gg_work *work = &node->work;
+  if (work->keep) return (work->context = work->keep(work->context)) != NULL;
+  if (!work->context_size) return true;
+  void *copy = gg_host_calloc(1, work->context_size);
+  if (!copy) return false;
+  work->context = memcpy(copy, work->context, work->context_size);
+  node->owns_context = true;
+  return true;
+}
+
+gg_status gg_graph_add(gg_graph *graph, gg_graph_node node) {
+  gg_access *accesses = copy_accesses(&node.work);
+  if (!accesses || !GG_RESERVE(graph->nodes, graph->nodes.count + 1) ||
+      !GG_RESERVE(graph->addresses, graph->addresses.count + node.work.access_count) ||
+      !keep_context(&node)) {
+    gg_host_free(accesses);
+    return gg_fail_host("a graph node");
+  }
+  node.work.accesses = accesses;
+  graph->nodes.items[graph->nodes.count++] = node;
+  for (size_t i = 0; i < node.work.access_count; i++)
+    if (gg_access_span(&accesses[i]) && gg_region_find(accesses[i].address))
+      graph->addresses.items[graph->addresses.count++] = accesses[i].address;
+  return GG_OK;
+}
+
+void gg_graph_destroy(gg_graph *graph) {
+  if (!graph) return;
+  for (size_t i = 0; i < graph->nodes.count; i++) {
+    const gg_graph_node *node = &graph->nodes.items[i];
+    if (node->work.release) node->work.release(node->work.context);
+    if (node->owns_context) gg_host_free(node->work.context);
+    gg_host_free((void *)node->work.accesses);
+  }
+  gg_host_free(graph->nodes.items);
+  gg_host_free((void *)graph->addresses.items);
+  gg_host_free(graph);
+}
+
+/* A graph holds addresses, not their owners. On a card, freed ones fault. */
+static gg_status check_launchable(gg_graph *graph, gg_stream *stream) {
+  GG_LOCKED;
+  GG_TRY(gg_stream_check(stream));
+  if (stream->capture)
+    return gg_capture_spoil(stream->capture, GG_ERR_CAPTURE_UNSUPPORTED,
+                            "a graph was replayed during a capture");
+  if (graph->checked_at == gg_region_release_count()) return GG_OK;
+  for (size_t i = 0; i < graph->addresses.count; i++)
+    if (!gg_region_find(graph->addresses.items[i]))
+      return gg_make_sticky(gg_fail(
+          GG_ERR_ILLEGAL_ADDRESS,
+          "the graph uses memory at %p that has been freed. Keep its inputs alive as long as it is",
+          graph->addresses.items[i]));
+  graph->checked_at = gg_region_release_count();
+  return GG_OK;
+}
+
+static const gg_site *current_site(void) {
+  GG_LOCKED;
+  return gg_races_mode() == GG_RACES_OFF ? NULL : gg_site_of(GG_SITE_LATEST);
+}
+
+gg_status gg_graph_launch(gg_graph *graph, gg_stream *stream) {
+  if (!graph) return gg_fail(GG_ERR_INVALID_HANDLE, "the graph is NULL");
+  GG_TRY(check_launchable(graph, stream));
+  const gg_site *site = current_site();
+  for (size_t i = 0; i < graph->nodes.count; i++) {
+    const gg_graph_node *node = &graph->nodes.items[i];
+    GG_TRY(node->control ? node->control(stream, node->work.context)
+                         : gg_launch_from(stream, &node->work, site));
+  }
+  return GG_OK;
+}

@@ -1,0 +1,76 @@
+/* The one path that all work takes. */
+#include <stdio.h>
+
+#include "memory/memory.h"
+#include "stream/stream.h"
+
+static gg_status sticky;
+static char sticky_message[GG_MESSAGE_SIZE];
+
+gg_status gg_check_sticky(void) {
+  return sticky == GG_OK ? GG_OK : gg_fail(sticky, "%s", sticky_message);
+}
+
+gg_status gg_make_sticky(gg_status status) {
+  GG_LOCKED;
+  if (sticky == GG_OK) {
+    sticky = status;
+    snprintf(sticky_message, sizeof sticky_message, "%s", gg_last_error());
+  }
+  return status;
+}
+
+static bool uses_pinned_memory(const gg_work *work) {
+  for (size_t i = 0; i < work->access_count; i++)
+    if (work->accesses[i].mode & GG_ON_HOST) return true;
+  return false;
+}
+
+typedef struct admission {
+  gg_lane *lane;
+  uint64_t tick;
+  const gg_site *site;
+  bool captured, guarded;
+} admission;
+
+static gg_status admit(gg_stream *stream, const gg_work *work, admission *out) {
+  GG_LOCKED;
+  GG_TRY(gg_stream_check(stream));
+  GG_TRY(gg_check_sticky());
+  GG_TRY(gg_stream_lane(stream, &out->lane));
+  out->captured = stream->capture != NULL;
+  if (!out->captured) GG_TRY(gg_host_check_writes(work->accesses, work->access_count));
+  GG_TRY(gg_lane_advance(out->lane));
+  out->tick = out->lane->tick;
+
+  if (gg_races_mode() != GG_RACES_OFF) {
+    if (!out->site) out->site = gg_site_of(GG_SITE_LATEST);
+    GG_TRY(gg_race_track(out->lane, work, out->site));
+    GG_TRY(gg_races_check());
+    out->guarded = !out->captured && uses_pinned_memory(work);
+    if (out->guarded) gg_guard_open(work);
+  }
+  if (!out->captured) return GG_OK;
+  return gg_graph_add(stream->capture->graph, (gg_graph_node){.work = *work});
+}
+
+gg_status gg_launch_from(gg_stream *stream, const gg_work *work, const gg_site *site) {
+  admission admitted = {.site = site};
+  GG_TRY(admit(stream, work, &admitted));
+  if (admitted.captured) return GG_OK;
+  gg_status status = work->run(work->context);
+  if (admitted.guarded) {
+    GG_LOCKED;
+    gg_guard_close(admitted.lane, admitted.tick, work, admitted.site);
+  }
+  bool sticks = status == GG_ERR_DEVICE_ASSERT || status == GG_ERR_ILLEGAL_ADDRESS;
+  return sticks ? gg_make_sticky(status) : status;
+}
+
+gg_status gg_launch(gg_stream *stream, const gg_work *work) {
+  GG_REQUIRE(work);
+  GG_REQUIRE(work->run);
+  GG_REQUIRE(work->name);
+  if (work->access_count) GG_REQUIRE(work->accesses);
+  return gg_launch_from(stream, work, NULL);
+}

@@ -1,0 +1,96 @@
+/* Streams, events and captures. Everything here but gg_stream_check needs the lock. */
+#ifndef GG_STREAM_H
+#define GG_STREAM_H
+
+#include <pthread.h>
+
+#include "device/device.h"
+#include "race/race.h"
+
+typedef struct gg_capture gg_capture;
+
+/* Streams are never freed, so that a stale handle can be told. */
+struct gg_stream {
+  gg_node node; /* by address */
+  int device, priority;
+  bool is_default, is_blocking, is_pooled, destroyed;
+  uint64_t busy_until; /* the end of its delays; 0 without any */
+  gg_lane *lane;       /* NULL until first used */
+  gg_capture *capture;
+  gg_lane *capture_lane;
+};
+
+struct gg_event {
+  int references; /* its owner, and each graph node that uses it */
+  bool recorded, external;
+  uint64_t capture; /* the capture that it was last recorded in, or 0 */
+  uint64_t time;
+  gg_clock clock;
+};
+
+typedef struct gg_graph_node {
+  gg_work work; /* with its own context and accesses */
+  bool owns_context;
+  /* Set for a node that acts on the stream itself, in place of `work.run`. */
+  gg_status (*control)(gg_stream *stream, void *context);
+} gg_graph_node;
+
+struct gg_graph {
+  GG_VECTOR(gg_graph_node) nodes;
+  uint64_t checked_at; /* gg_region_release_count() when its memory was last known to be there */
+  GG_VECTOR(const void *) addresses;
+};
+
+struct gg_capture {
+  uint64_t id;
+  gg_capture_mode mode;
+  pthread_t thread;
+  bool spoilt;
+  GG_VECTOR(gg_stream *) streams; /* the first is where it began */
+  gg_graph *graph;
+  gg_capture *next;
+};
+
+/* ---- stream.c ---- */
+
+/* The handle is live, and the process may use its device. */
+gg_status gg_stream_check(const gg_stream *stream);
+
+/* The lane that the stream's next work goes on, after the waits that legacy streams imply. */
+gg_status gg_stream_lane(gg_stream *stream, gg_lane **out_lane);
+
+/* Counts all of the device's work as finished, without waiting for delays. */
+void gg_device_drain(int device);
+
+/* The host waits for `clock` and `deadline`, and then reports any race. */
+gg_status gg_host_wait(const gg_clock *clock, uint64_t deadline);
+
+/* ---- launch.c ---- */
+
+gg_status gg_check_sticky(void);
+
+/* Makes the last failure stick, and returns it. */
+gg_status gg_make_sticky(gg_status status);
+
+/* gg_launch, for work from `site`. Call it without the lock. */
+gg_status gg_launch_from(gg_stream *stream, const gg_work *work, const gg_site *site);
+
+/* ---- capture.c ---- */
+
+gg_capture *gg_capture_find(uint64_t id);
+gg_status gg_capture_join(gg_capture *capture, gg_stream *stream);
+
+/* Spoils the capture and fails. */
+gg_status gg_capture_spoil(gg_capture *capture, gg_status status, const char *why);
+gg_status gg_capture_check(const gg_capture *capture);
+
+/* Fails if a capture bars the calling thread from `what`. With a device, any capture on it does. */
+enum { GG_NO_DEVICE = -1 };
+gg_status gg_capture_permit(int device, const char *what);
+
+/* ---- graph.c ---- */
+
+/* Keeps `node.work`'s context and accesses, and appends the node. */
+gg_status gg_graph_add(gg_graph *graph, gg_graph_node node);
+
+#endif
