@@ -1,0 +1,47 @@
+cmake_minimum_required(VERSION 3.20)
+project(ghostgpu VERSION 0.1.0 LANGUAGES C)
+
+option(GHOSTGPU_TESTS "Build the core's tests (needs cmocka)" OFF)
+option(GHOSTGPU_WERROR "Treat warnings as errors" OFF)
+
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_STANDARD_REQUIRED ON)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers
+                    $<$<BOOL:${GHOSTGPU_WERROR}>:-Werror>)
+
+find_package(Threads REQUIRED)
+
+# The objects are kept apart so that the tests can reach functions that the library hides.
+file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/*.c)
+list(FILTER core_sources EXCLUDE REGEX "/src/cudart/[^/]*$")
+add_library(ghostgpu_objects OBJECT ${core_sources})
+target_include_directories(ghostgpu_objects PUBLIC include src)
+target_compile_definitions(ghostgpu_objects PUBLIC _GNU_SOURCE _DARWIN_C_SOURCE)
+target_compile_options(ghostgpu_objects PRIVATE -fno-semantic-interposition)
+target_link_libraries(ghostgpu_objects PUBLIC Threads::Threads m ${CMAKE_DL_LIBS})
+
+add_library(ghostgpu SHARED)
+target_include_directories(ghostgpu PUBLIC include)
+target_link_libraries(ghostgpu PRIVATE ghostgpu_objects)
+if(CMAKE_SYSTEM_NAME STREQUAL Linux)
+  target_link_options(ghostgpu PRIVATE LINKER:-Bsymbolic-functions)
+endif()
+
+if(SKBUILD)
+  add_subdirectory(python)
+else()
+  include(GNUInstallDirs)
+  install(TARGETS ghostgpu)
+  install(FILES include/ghostgpu.h TYPE INCLUDE)
+endif()
+
+if(GHOSTGPU_TESTS)
+  enable_testing()
+  add_subdirectory(tests/core)
+endif()
