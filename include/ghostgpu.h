@@ -200,6 +200,9 @@ typedef struct gg_work {
   void (*release)(void *kept);
 } gg_work;
 
+/* For a launched function: makes `message` the last error, and returns GG_ERR_WORK. */
+GG_API gg_status gg_work_failed(const char *message);
+
 /* The one path for all work: fails on a sticky error; records the work if `stream` is being
  * captured; otherwise checks it for races, runs it and returns its status. Fails with
  * GG_ERR_HOST_MEMORY, before running it, if the host cannot hold what it writes. */

@@ -20,6 +20,10 @@ gg_status gg_make_sticky(gg_status status) {
   return status;
 }
 
+gg_status gg_work_failed(const char *message) {
+  return gg_fail(GG_ERR_WORK, "%s", message ? message : "the work failed");
+}
+
 static bool uses_pinned_memory(const gg_work *work) {
   for (size_t i = 0; i < work->access_count; i++)
     if (work->accesses[i].mode & GG_ON_HOST) return true;

@@ -1,0 +1,120 @@
+/* What ghostgpu knows about PyTorch's CUDA operators. Like ghostgpu_framework.h, it is not stable.
+ */
+#ifndef GHOSTGPU_OPERATORS_H
+#define GHOSTGPU_OPERATORS_H
+
+#include "ghostgpu_framework.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef enum gg_value_kind {
+  GG_NOTHING,
+  GG_TENSOR,
+  GG_NUMBER,
+  GG_INTEGERS,
+  GG_TENSORS
+} gg_value_kind;
+
+/* An argument of an operator. */
+typedef struct gg_value {
+  gg_value_kind kind;
+  gg_tensor tensor;
+  size_t item_size;
+  bool on_host, is_complex;
+  double number;
+  size_t count; /* of `integers` or `tensors` */
+  const int64_t *integers;
+  const struct gg_value *tensors;
+} gg_value;
+
+/* A storage that an operator returns. */
+typedef struct gg_result {
+  size_t size;
+  void *address; /* set by gg_operator_book */
+} gg_result;
+
+typedef struct gg_call {
+  gg_stream *stream;
+  const gg_value *arguments; /* in the schema's order; needed only if gg_operator_inspects */
+  size_t argument_count;
+  gg_result *results;
+  size_t result_count;
+} gg_call;
+
+typedef struct gg_booking gg_booking;
+
+enum {
+  GG_OP_WAITS = 1,        /* the host waits for its result, as for a data-dependent shape */
+  GG_OP_NEUTRAL = 2,      /* its CPU kernel only handles metadata, and serves any device */
+  GG_OP_WIDENS = 4,       /* it computes half-precision tensors in float32 */
+  GG_OP_WIDENS_MIXED = 8, /* it takes half precision beside float32 */
+  GG_OP_WHOLE = 16,       /* it is composite, but would choose among GPU libraries */
+  GG_OP_DRAWS = 32        /* it uses the default generator, and has no argument for one */
+};
+
+/* The masks have a bit for each argument, or result, by position. */
+typedef struct gg_operator {
+  const char *name;
+  unsigned flags;
+  uint32_t indexed;       /* only items chosen by an index are touched */
+  uint32_t also_written;  /* written, although the schema does not say so */
+  uint32_t unread;        /* only the metadata is used */
+  uint32_t host_allowed;  /* may be a CPU tensor */
+  uint32_t host_results;  /* stay on the CPU, except in a capture */
+  const char *narrowing;  /* for each widened result, the digit of the argument whose dtype it
+                           * takes, or '-' for float32; by default the first argument's */
+  const char *float_only; /* the kernel's name in the error for an integer dtype */
+  bool (*waits)(const gg_call *call);
+  void (*memory)(gg_booking *booking);
+} gg_operator;
+
+/* The facts for "name" or "name.overload", without the namespace. Never NULL. */
+GG_API const gg_operator *gg_operator_find(const char *name, const char *overload);
+
+/* Whether the operator's kernel for sparse and nested tensors only assembles or describes their
+ * dense parts, and so serves any device. */
+GG_API bool gg_operator_builds_layout(const char *name);
+
+static inline bool gg_operator_inspects(const gg_operator *op) { return op->waits || op->memory; }
+
+/* Allocates the results, among the temporaries and workspaces that the CUDA kernel would allocate
+ * and free. On failure no result is left allocated. */
+GG_CHECKED gg_operator_book(const gg_operator *op, const gg_call *call);
+
+/* ---- cuBLAS workspaces ---- */
+
+typedef enum gg_blas { GG_CUBLAS, GG_CUBLASLT } gg_blas;
+
+GG_CHECKED gg_blas_workspace_size(gg_blas library, int device, size_t *out_size);
+GG_API void gg_blas_set_workspace_size(gg_blas library, int64_t size); /* negative to reset */
+GG_CHECKED gg_blas_clear_workspaces(gg_stream *stream);                /* NULL for all streams */
+
+/* ---- Attention ---- */
+
+/* Numbered as torch.nn.attention.SDPBackend. */
+typedef enum gg_attention_kernel {
+  GG_ATTENTION_MATH,
+  GG_ATTENTION_FLASH,
+  GG_ATTENTION_EFFICIENT,
+  GG_ATTENTION_CUDNN
+} gg_attention_kernel;
+
+typedef struct gg_attention {
+  int device;
+  gg_value query, key, value, mask;
+  double dropout;
+  bool is_causal, grouped_query, needs_grad, mask_needs_grad, deterministic;
+} gg_attention;
+
+/* NULL if the card would run the call with this kernel; else why not. */
+GG_API const char *gg_attention_objection(gg_attention_kernel kernel, const gg_attention *call);
+
+/* Whether cuDNN goes before the other kernels in the default order. */
+GG_API bool gg_attention_prefers_cudnn(int device);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

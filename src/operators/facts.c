@@ -1,0 +1,155 @@
+/* Where CUDA's operators differ from what their schemas and CPU kernels say. */
+#include <string.h>
+
+#include "operators/rules.h"
+
+#define AT(position) (1u << (position))
+#define WIDE GG_OP_WIDENS
+#define MIXED (GG_OP_WIDENS | GG_OP_WIDENS_MIXED)
+
+/* A boolean index is turned into positions, whose number the host must learn. A mask with a single
+ * CPU value is a fill. */
+static bool put_waits(const gg_call *call) {
+  const gg_value *indices = gg_argument(call, 1), *value = gg_argument(call, 2);
+  size_t masks = 0, given = 0;
+  for (size_t i = 0; i < indices->count; i++) {
+    const gg_value *index = &indices->tensors[i];
+    given += index->kind == GG_TENSOR;
+    masks += index->kind == GG_TENSOR && !index->on_host && index->tensor.dtype <= GG_U8;
+  }
+  return masks && !(given == 1 && value->on_host && !gg_argument(call, 3)->number);
+}
+
+static bool repeat_waits(const gg_call *call) { return gg_argument(call, 1)->kind == GG_NOTHING; }
+
+/* A name stands for all of its overloads, and for its in-place form, unless a row before it is more
+ * exact. A structured operator's facts apply when its out= overload runs. */
+/* clang-format off */
+static const gg_operator operators[] = {
+  /* Metadata. */
+  {"set_.source_Storage", GG_OP_NEUTRAL},
+  {"set_.source_Tensor", GG_OP_NEUTRAL},
+  {"is_set_to", GG_OP_NEUTRAL},
+  {"_nested_compute_contiguous_strides_offsets", GG_OP_NEUTRAL},
+
+  /* The host needs a value or a shape. */
+  {"_local_scalar_dense", GG_OP_WAITS},
+  {"equal", GG_OP_WAITS},
+  {"nonzero", GG_OP_WAITS},
+  {"masked_select", GG_OP_WAITS},
+  {"bincount", GG_OP_WAITS},
+  {"_unique", GG_OP_WAITS},
+  {"_unique2", GG_OP_WAITS},
+  {"unique_dim", GG_OP_WAITS},
+  {"unique_consecutive", GG_OP_WAITS},
+  {"unique_dim_consecutive", GG_OP_WAITS},
+  {"_to_sparse", GG_OP_WAITS},
+  {"_coalesce", GG_OP_WAITS},
+  {"_nested_tensor_from_mask", GG_OP_WAITS},
+  {"_nested_tensor_from_mask_left_aligned", GG_OP_WAITS},
+  {"repeat_interleave", .waits = repeat_waits},
+
+  /* Indexing. */
+  {"index", .indexed = AT(0), .host_allowed = AT(1)},
+  {"_index_put_impl_", .indexed = AT(0), .host_allowed = AT(1), .waits = put_waits},
+  {"index_select", .indexed = AT(0)},
+  {"gather", .indexed = AT(0)},
+  {"take", .indexed = AT(0)},
+  {"put_", .indexed = AT(0)},
+  {"index_add_", .indexed = AT(0)},
+  {"index_copy_", .indexed = AT(0)},
+  {"index_fill_", .indexed = AT(0)},
+  {"index_reduce_", .indexed = AT(0)},
+  {"masked_fill_", .indexed = AT(0)},
+  {"masked_scatter_", .indexed = AT(0)},
+  {"scatter_", .indexed = AT(0)},
+  {"scatter_add_", .indexed = AT(0)},
+  {"scatter_reduce_", .indexed = AT(0)},
+  {"embedding_renorm_", .indexed = AT(0)},
+  {"_embedding_bag", .indexed = AT(0)},
+  {"_embedding_bag_forward_only", .indexed = AT(0)},
+
+  /* Products. */
+  {"mm", WIDE, .float_only = "addmm_cuda", .memory = gg_rule_mm},
+  {"addmm", WIDE, .float_only = "addmm_cuda", .memory = gg_rule_addmm},
+  {"_addmm_activation", WIDE, .float_only = "addmm_cuda", .memory = gg_rule_addmm},
+  {"bmm", WIDE, .float_only = "baddbmm_cuda", .memory = gg_rule_mm},
+  {"baddbmm", WIDE, .float_only = "baddbmm_cuda", .memory = gg_rule_mm},
+  {"addbmm", WIDE, .float_only = "addmm_cuda", .memory = gg_rule_vector_product},
+  {"addmv", WIDE, .float_only = "addmv_impl_cuda", .memory = gg_rule_vector_product},
+  {"dot", WIDE, .float_only = "dot", .memory = gg_rule_vector_product},
+  {"vdot", WIDE, .float_only = "dot", .memory = gg_rule_vector_product},
+  {"convolution", WIDE | GG_OP_WHOLE},
+  {"_convolution", WIDE | GG_OP_WHOLE},
+  {"convolution_backward", WIDE | GG_OP_WHOLE},
+
+  /* Layers. */
+  {"native_dropout", GG_OP_DRAWS},
+  {"_softmax", GG_OP_WIDENS_MIXED},
+  {"_log_softmax", GG_OP_WIDENS_MIXED},
+  {"_softmax_backward_data", GG_OP_WIDENS_MIXED},
+  {"_log_softmax_backward_data", GG_OP_WIDENS_MIXED},
+  {"native_layer_norm", WIDE, .narrowing = "0--"},
+  {"native_layer_norm_backward", MIXED, .narrowing = "156"},
+  {"_fused_rms_norm", MIXED, .narrowing = "0-"},
+  {"_fused_rms_norm_backward", MIXED, .narrowing = "14"},
+  {"native_batch_norm", MIXED, .also_written = AT(3) | AT(4), .narrowing = "0--"},
+  {"_native_batch_norm_legit", MIXED, .narrowing = "0--"},
+  {"_batch_norm_with_update", MIXED, .narrowing = "0--"},
+  {"native_batch_norm_backward", MIXED, .narrowing = "122"},
+  {"batch_norm_backward", MIXED, .narrowing = "122"},
+  {"batch_norm_update_stats", .also_written = AT(1) | AT(2)},
+  {"_thnn_fused_lstm_cell", WIDE},
+  {"_thnn_fused_lstm_cell_backward_impl", WIDE, .narrowing = "444"},
+  {"_thnn_fused_gru_cell", WIDE},
+  {"_thnn_fused_gru_cell_backward", WIDE},
+  {"_ctc_loss", .host_allowed = AT(1) | AT(2) | AT(3)},
+  {"_ctc_loss_backward", .host_allowed = AT(2) | AT(3) | AT(4)},
+
+  /* Attention. */
+  {"_scaled_dot_product_flash_attention", GG_OP_DRAWS},
+  {"_scaled_dot_product_flash_attention_backward"},
+  {"_scaled_dot_product_efficient_attention", GG_OP_DRAWS, .host_results = AT(2) | AT(3)},
+  {"_scaled_dot_product_efficient_attention_backward", .host_allowed = AT(7) | AT(8)},
+  {"_scaled_dot_product_cudnn_attention", GG_OP_DRAWS},
+};
+/* clang-format on */
+
+static bool names(const char *row, const char *name, const char *overload) {
+  size_t length = strcspn(row, ".");
+  if (strncmp(row, name, length) != 0 || (name[length] && strcmp(name + length, "_") != 0))
+    return false;
+  return !row[length] || !strcmp(row + length + 1, overload);
+}
+
+const gg_operator *gg_operator_find(const char *name, const char *overload) {
+  static const gg_operator ordinary = {""};
+  for (size_t i = 0; i < GG_COUNTOF(operators); i++)
+    if (*name == *operators[i].name && names(operators[i].name, name, overload))
+      return &operators[i];
+  return &ordinary;
+}
+
+bool gg_operator_builds_layout(const char *name) {
+  static const char *const beginnings[] = {"empty",
+                                           "resize_",
+                                           "sparse_resize_",
+                                           "copy_",
+                                           "_to_copy",
+                                           "clone",
+                                           "zero_",
+                                           "_coalesced_",
+                                           "_sparse_coo_tensor_with_dims",
+                                           "sparse_dim",
+                                           "dense_dim",
+                                           "_dim",
+                                           "_nnz",
+                                           "is_coalesced",
+                                           "is_same_size",
+                                           "_nested_tensor_size",
+                                           "_nested_tensor_strides",
+                                           "_nested_tensor_storage_offsets"};
+  for (size_t i = 0; i < GG_COUNTOF(beginnings); i++)
+    if (!strncmp(name, beginnings[i], strlen(beginnings[i]))) return true;
+  return false;
+}
