@@ -1,0 +1,311 @@
+// CUDA's fused attention kernels. All three compute the same thing here, in float32; they differ in
+// the layout of what they return and in what they save for backward.
+#include <ATen/Context.h>
+#include <ATen/native/transformers/attention.h>
+#include <ATen/ops/_scaled_dot_product_flash_attention_for_cpu.h>
+#include <ATen/ops/_scaled_dot_product_flash_attention_for_cpu_backward.h>
+
+#include "adapters.hpp"
+
+namespace ghostgpu {
+namespace {
+
+using at::Tensor;
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+// Tensors are [batch, head, position, feature].
+struct Attention {
+  Tensor query, key, value, bias;
+  double dropout, scale;
+  bool causal;
+  int64_t diagonal = 0;  // of the causal mask
+  gg_generator_state random{};
+
+  Attention(const Arguments& arguments, bool causal_from_end)
+      : query(wide(arguments.tensor("query"))),
+        key(wide(arguments.tensor("key"))),
+        value(wide(arguments.tensor("value"))),
+        bias(wide(arguments.tensor("attn_bias"))),
+        dropout(arguments["dropout_p"].toDouble()),
+        scale(arguments["scale"].toOptional<double>().value_or(1 / std::sqrt(query.size(3)))),
+        causal(arguments["is_causal"].toBool()) {
+    if (causal && causal_from_end) diagonal = key.size(2) - query.size(2);
+    if (bias.defined())
+      bias = bias.expand({query.size(0), query.size(1), query.size(2), key.size(2)});
+    if (dropout > 0 && arguments.generator) random = gg_generator_advance(arguments.generator, 4);
+  }
+
+  bool cpu_can_fuse() const {
+    return dropout == 0 && diagonal == 0 && query.size(3) == value.size(3) && query.numel() &&
+           key.numel();
+  }
+  std::optional<Tensor> optional_bias() const {
+    return bias.defined() ? std::optional(bias) : std::nullopt;
+  }
+  int64_t group() const { return query.size(1) / key.size(1); }
+
+  // The unfused path goes head by head, to keep only one score matrix in memory.
+  Tensor scores(int64_t b, int64_t h) const {
+    Tensor result = query[b][h].mm(key[b][h / group()].t()).mul_(scale);
+    if (bias.defined()) result.add_(bias[b][h]);
+    if (causal)
+      result.masked_fill_(result.new_ones(result.sizes(), c10::kBool).triu_(diagonal + 1),
+                          -kInfinity);
+    return result;
+  }
+
+  Tensor dropout_factors(const Tensor& like, const at::Generator& generator) const {
+    return like.new_empty(like.sizes())
+        .uniform_(0, 1, generator)
+        .ge_(dropout)
+        .mul_(dropout < 1 ? 1 / (1 - dropout) : 0);
+  }
+
+  // The output and the log-sum-exp of each row.
+  std::tuple<Tensor, Tensor> forward() const {
+    if (cpu_can_fuse())
+      return at::_scaled_dot_product_flash_attention_for_cpu(query, key, value, 0, causal,
+                                                             optional_bias(), scale);
+    const Tensor output =
+        query.new_empty({query.size(0), query.size(1), query.size(2), value.size(3)});
+    const Tensor sums = query.new_empty(query.sizes().slice(0, 3));
+    const at::Generator generator = host_generator(random);
+    for (int64_t b = 0; b < query.size(0); b++) {
+      for (int64_t h = 0; h < query.size(1); h++) {
+        const Tensor weights = scores(b, h), sum = weights.logsumexp(1);
+        sum.masked_fill_(sum.eq(-kInfinity), 0);  // a fully masked row gives zeros
+        weights.sub_(sum.unsqueeze(1)).exp_();
+        if (dropout > 0) weights.mul_(dropout_factors(weights, generator));
+        output[b][h].copy_(weights.mm(value[b][h / group()]));
+        sums[b][h].copy_(sum);
+      }
+    }
+    return {output, sums};
+  }
+
+  // The gradients of the query, key, value and, if wanted, bias.
+  std::array<Tensor, 4> backward(const Arguments& arguments, const Tensor& grad_output,
+                                 bool of_bias) const {
+    const Tensor grad = wide(grad_output), output = wide(arguments.tensor("out"));
+    const Tensor sums = arguments.tensor("logsumexp").flatten(2).narrow(2, 0, query.size(2));
+    if (cpu_can_fuse() && !of_bias) {
+      const auto [q, k, v] = at::_scaled_dot_product_flash_attention_for_cpu_backward(
+          grad, query, key, value, output, sums, 0, causal, optional_bias(), scale);
+      return {q, k, v};
+    }
+    std::array<Tensor, 4> grads{query.new_zeros(query.sizes()), key.new_zeros(key.sizes()),
+                                value.new_zeros(value.sizes())};
+    if (of_bias) grads[3] = bias.new_empty(bias.sizes());
+    const at::Generator generator = host_generator(random);
+    for (int64_t b = 0; b < query.size(0); b++) {
+      for (int64_t h = 0; h < query.size(1); h++) {
+        const int64_t shared = h / group();
+        const Tensor weights = scores(b, h).sub_(sums[b][h].unsqueeze(1)).exp_();
+        const Tensor of_scores = grad[b][h].mm(value[b][shared].t());
+        Tensor kept = weights;
+        if (dropout > 0) {
+          const Tensor factors = dropout_factors(weights, generator);
+          of_scores.mul_(factors);
+          kept = weights.mul(factors);
+        }
+        of_scores.sub_(grad[b][h].mul(output[b][h]).sum(1, true)).mul_(weights);
+        grads[0][b][h].addmm_(of_scores, key[b][shared], 1, scale);
+        grads[1][b][shared].addmm_(of_scores.t(), query[b][h], 1, scale);
+        grads[2][b][shared].addmm_(kept.t(), grad[b][h]);
+        if (of_bias) grads[3][b][h].copy_(of_scores);
+      }
+    }
+    return grads;
+  }
+};
+
+// A copy whose positions lie outside its heads in memory.
+Tensor position_major(const Tensor& tensor, c10::ScalarType dtype) {
+  const Tensor swapped = tensor.transpose(1, 2);
+  return swapped.new_empty(swapped.sizes(), dtype).copy_(swapped).transpose(1, 2);
+}
+
+// A copy with the dtype of `like`, and its dimensions in the same order in memory.
+Tensor laid_out_like(const Tensor& tensor, const Tensor& like) {
+  if (like.stride(1) < like.stride(2)) return position_major(tensor, like.scalar_type());
+  return like.new_empty(tensor.sizes()).copy_(tensor);
+}
+
+Tensor words(const Tensor& like, c10::IntArrayRef sizes, std::initializer_list<uint64_t> values,
+             c10::ScalarType dtype) {
+  Tensor tensor = like.new_empty(sizes, dtype);
+  std::copy(values.begin(), values.end(), static_cast<uint64_t*>(tensor.data_ptr()));
+  return tensor;
+}
+
+uint64_t word(const Tensor& tensor, int index = 0) {
+  return static_cast<const uint64_t*>(tensor.const_data_ptr())[index];
+}
+
+Stack flash_forward(const Arguments& arguments) {
+  const Attention attention(arguments, true);
+  const Tensor query = arguments.tensor("query");
+  const auto [output, sums] = attention.forward();
+  return {laid_out_like(output, query),
+          sums.contiguous(),
+          Tensor(),
+          Tensor(),
+          query.size(2),
+          attention.key.size(2),
+          words(query, {2}, {attention.random.seed, attention.random.offset}, c10::kUInt64),
+          words(query, {}, {0}, c10::kUInt64),
+          query.new_empty({0})};
+}
+
+Stack like_inputs(const Arguments& arguments, const std::array<Tensor, 4>& grads) {
+  return {laid_out_like(grads[0], arguments.tensor("query")),
+          laid_out_like(grads[1], arguments.tensor("key")),
+          laid_out_like(grads[2], arguments.tensor("value"))};
+}
+
+Stack flash_backward(const Arguments& arguments) {
+  if (!arguments.tensor("grad_out").defined()) return {Tensor(), Tensor(), Tensor()};
+  Attention attention(arguments, true);
+  const Tensor state = arguments.tensor("philox_seed");
+  if (attention.dropout > 0) attention.random = {word(state, 0), word(state, 1)};
+  return like_inputs(arguments, attention.backward(arguments, arguments.tensor("grad_out"), false));
+}
+
+Attention with_saved_state(const Arguments& arguments) {
+  Attention attention(arguments, false);
+  if (attention.dropout > 0)
+    attention.random = {word(arguments.tensor("philox_seed")),
+                        word(arguments.tensor("philox_offset"))};
+  return attention;
+}
+
+Stack efficient_forward(const Arguments& arguments) {
+  const Attention attention(arguments, false);
+  const Tensor query = arguments.tensor("query");
+  const auto [output, sums] = attention.forward();
+  const int64_t rows =
+      arguments["compute_log_sumexp"].toBool() ? (query.size(2) + 31) / 32 * 32 : 0;
+  const Tensor padded = sums.new_full({query.size(0), query.size(1), rows}, kInfinity);
+  if (rows) padded.narrow(2, 0, query.size(2)).copy_(sums);
+  return {position_major(output, query.scalar_type()), padded,
+          words(query, {}, {attention.random.seed}, c10::kLong),
+          words(query, {}, {attention.random.offset}, c10::kLong)};
+}
+
+Stack efficient_backward(const Arguments& arguments) {
+  const Tensor grad = arguments.tensor("grad_out_"), bias = arguments.tensor("attn_bias");
+  if (!grad.defined()) return {Tensor(), Tensor(), Tensor(), Tensor()};
+  const bool of_bias = bias.defined() && arguments["grad_input_mask"].toBoolList()[3];
+  const auto grads = with_saved_state(arguments).backward(arguments, grad, of_bias);
+  const c10::ScalarType dtype = arguments.tensor("query").scalar_type();
+  return {position_major(grads[0], dtype), position_major(grads[1], dtype),
+          position_major(grads[2], dtype),
+          of_bias ? grads[3].sum_to_size(bias.sizes()).to(dtype) : Tensor()};
+}
+
+Stack cudnn_forward(const Arguments& arguments) {
+  const Attention attention(arguments, false);
+  const Tensor query = arguments.tensor("query");
+  const auto [output, sums] = attention.forward();
+  return {laid_out_like(output, query),
+          arguments["compute_log_sumexp"].toBool() ? sums.contiguous().unsqueeze(3) : Tensor(),
+          Tensor(),
+          Tensor(),
+          query.size(2),
+          attention.key.size(2),
+          words(query, {}, {attention.random.seed}, c10::kLong),
+          words(query, {}, {attention.random.offset}, c10::kLong),
+          Tensor()};
+}
+
+Stack cudnn_backward(const Arguments& arguments) {
+  if (!arguments.tensor("grad_out").defined()) return {Tensor(), Tensor(), Tensor()};
+  return like_inputs(arguments, with_saved_state(arguments).backward(
+                                    arguments, arguments.tensor("grad_out"), false));
+}
+
+// ---- The choice of kernel ----
+
+bool is_enabled(int64_t kernel) {
+  const at::Context& context = at::globalContext();
+  switch (kernel) {
+    case GG_ATTENTION_MATH: return context.userEnabledMathSDP();
+    case GG_ATTENTION_FLASH: return context.userEnabledFlashSDP();
+    case GG_ATTENTION_EFFICIENT: return context.userEnabledMemEfficientSDP();
+    case GG_ATTENTION_CUDNN: return context.userEnabledCuDNNSDP();
+    default: return false;
+  }
+}
+
+gg_attention describe(const Tensor& query, const Tensor& key, const Tensor& value,
+                      const std::optional<Tensor>& mask, double dropout, bool causal,
+                      bool grouped) {
+  const bool grad = at::GradMode::is_enabled();
+  return {query.is_cuda() ? query.device().index() : -1,
+          value_of(query),
+          value_of(key),
+          value_of(value),
+          mask ? value_of(*mask) : gg_value{},
+          dropout,
+          causal,
+          grouped,
+          grad && (query.requires_grad() || key.requires_grad() || value.requires_grad()),
+          grad && mask && mask->requires_grad(),
+          at::globalContext().deterministicAlgorithms()};
+}
+
+const char* objection(int64_t kernel, const gg_attention& call) {
+  if (!is_enabled(kernel)) return "it has been runtime disabled";
+  return gg_attention_objection(static_cast<gg_attention_kernel>(kernel), &call);
+}
+
+int64_t choose_kernel(const Tensor& query, const Tensor& key, const Tensor& value,
+                      const std::optional<Tensor>& mask, double dropout, bool causal,
+                      std::optional<double>, bool grouped) {
+  // Symbolic shapes have no figures to go by, and the plain kernel takes anything.
+  if (query.unsafeGetTensorImpl()->has_symbolic_sizes_strides()) return GG_ATTENTION_MATH;
+  const gg_attention call = describe(query, key, value, mask, dropout, causal, grouped);
+  static std::once_flag once;
+  std::call_once(once, [&] {
+    if (gg_attention_prefers_cudnn(call.device))
+      at::globalContext().setSDPPriorityOrder(
+          {GG_ATTENTION_CUDNN, GG_ATTENTION_FLASH, GG_ATTENTION_EFFICIENT, GG_ATTENTION_MATH, 4});
+  });
+  for (const auto kernel : at::globalContext().sDPPriorityOrder())
+    if (!objection(static_cast<int64_t>(kernel), call)) return static_cast<int64_t>(kernel);
+  TORCH_WARN("Memory efficient kernel not used because: ", objection(GG_ATTENTION_EFFICIENT, call));
+  TORCH_WARN("Flash attention kernel not used because: ", objection(GG_ATTENTION_FLASH, call));
+  TORCH_WARN("cuDNN attention kernel not used because: ", objection(GG_ATTENTION_CUDNN, call));
+  TORCH_CHECK(false, "No available kernel. Aborting execution.");
+}
+
+void offer_objection(const c10::OperatorHandle&, Stack* stack) {
+  const auto at = torch::jit::last(*stack, 8);
+  const char* why =
+      objection(at[0].toInt(), describe(at[1].toTensor(), at[2].toTensor(), at[3].toTensor(),
+                                        at[4].toOptional<Tensor>(), at[5].toDouble(),
+                                        at[6].toBool(), at[7].toBool()));
+  torch::jit::drop(*stack, 8);
+  stack->emplace_back(why ? why : "");
+}
+
+}  // namespace
+
+void install_attention() {
+  adapt("_scaled_dot_product_flash_attention", "", flash_forward);
+  adapt("_scaled_dot_product_flash_attention_backward", "", flash_backward);
+  adapt("_scaled_dot_product_efficient_attention", "", efficient_forward);
+  adapt("_scaled_dot_product_efficient_attention_backward", "", efficient_backward);
+  adapt("_scaled_dot_product_cudnn_attention", "", cudnn_forward);
+  adapt("_scaled_dot_product_cudnn_attention_backward", "", cudnn_backward);
+  at::native::_fused_sdp_choice_stub.set_cuda_dispatch_ptr(choose_kernel);
+  serve("_fused_sdp_choice", "", GG_KERNEL(choose_kernel));
+  offer(
+      "attention_objection(int kernel, Tensor query, Tensor key, Tensor value, Tensor? mask, float "
+      "dropout, "
+      "bool causal, bool grouped) -> str",
+      offer_objection);
+}
+
+}  // namespace ghostgpu

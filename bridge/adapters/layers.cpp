@@ -1,0 +1,69 @@
+// Dropout, RMS norm and the other small operators that PyTorch's layers choose on CUDA.
+#include "adapters.hpp"
+
+namespace ghostgpu {
+namespace {
+
+// The CPU's kernel would draw from the CPU's generator.
+Stack dropout(const Arguments& arguments) {
+  const at::Tensor input = arguments.tensor("input");
+  const double keep = 1 - arguments["p"].toDouble();
+  const at::Tensor mask = input.to(c10::kBool, false, true);
+  if (!arguments["train"].toOptional<bool>().value_or(true))
+    return {input.clone(), mask.fill_(true)};
+  mask.bernoulli_(keep,
+                  host_generator(gg_generator_advance(arguments.generator, input.numel() ? 4 : 0)));
+  return {input.mul(mask).mul_(keep > 0 ? 1 / keep : 0), mask};
+}
+
+std::vector<int64_t> normalized_dims(const Arguments& arguments) {
+  std::vector<int64_t> dims(arguments["normalized_shape"].toListRef().size());
+  std::iota(dims.begin(), dims.end(), -static_cast<int64_t>(dims.size()));
+  return dims;
+}
+
+Stack rms_norm(const Arguments& arguments) {
+  const at::Tensor input = arguments.tensor("input").contiguous(),
+                   weight = arguments.tensor("weight");
+  const double epsilon = arguments["eps"].toOptional<double>().value_or(
+      input.scalar_type() == c10::kDouble ? std::numeric_limits<double>::epsilon()
+                                          : std::numeric_limits<float>::epsilon());
+  const at::Tensor scale =
+      input.square().mean(normalized_dims(arguments), true).add_(epsilon).rsqrt_();
+  return {weight.defined() ? input.mul(scale).mul_(weight) : input.mul(scale), scale};
+}
+
+Stack rms_norm_backward(const Arguments& arguments) {
+  const at::Tensor grad = arguments.tensor("grad_out"), weight = arguments.tensor("weight");
+  const at::Tensor scale = arguments.tensor("rstd"),
+                   normal = arguments.tensor("input").contiguous().mul(scale);
+  const auto wanted = arguments["output_mask"].toBoolList();
+  Stack grads{at::Tensor(), at::Tensor()};
+  if (wanted[0]) {
+    const at::Tensor of_normal = weight.defined() ? grad.mul(weight) : grad;
+    const at::Tensor along = normal.mul(of_normal).mean(normalized_dims(arguments), true);
+    grads[0] = normal.mul(along).neg_().add_(of_normal).mul_(scale);
+  }
+  if (wanted[1] && weight.defined()) grads[1] = normal.mul(grad).sum_to_size(weight.sizes());
+  return grads;
+}
+
+void answer_no(const c10::OperatorHandle& op, Stack* stack) {
+  torch::jit::drop(*stack, op.schema().arguments().size());
+  stack->emplace_back(false);
+}
+
+}  // namespace
+
+void install_adapters() {
+  install_attention();
+  install_recurrent();
+  adapt("native_dropout", "", dropout);
+  adapt("_fused_rms_norm", "", rms_norm);
+  adapt("_fused_rms_norm_backward", "", rms_norm_backward);
+  for (const char* question : {"_use_cudnn_ctc_loss", "_use_miopen_ctc_loss"})
+    for (const char* overload : {"", "Tensor"})
+      serve(question, overload, c10::KernelFunction::makeFromBoxedFunction<answer_no>());
+}
+
+}  // namespace ghostgpu

@@ -1,0 +1,125 @@
+// What the bridge's folders share. Each folder is compiled as one translation unit, so names with
+// internal linkage must be unique within a folder. Keep the includes narrow: users wait for them.
+#pragma once
+
+#include <ATen/core/Generator.h>
+#include <ATen/core/Tensor.h>
+#include <ATen/core/dispatch/Dispatcher.h>
+#include <ghostgpu_operators.h>
+
+namespace ghostgpu {
+
+using torch::jit::Stack;
+
+// ---- runtime/errors.cpp ----
+
+// Throws the exception that PyTorch would for the core's last failure.
+[[noreturn]] void fail(gg_status status);
+
+inline void check(gg_status status) {
+  if (C10_UNLIKELY(status != GG_OK)) fail(status);
+}
+
+// ---- runtime/devices.cpp ----
+
+// The device's index, or the current one if it has none.
+c10::DeviceIndex index_of(c10::Device device);
+gg_stream* current_stream(c10::DeviceIndex device);
+gg_stream* stream_of(const c10::Stream& stream);
+
+// A wait that the user did not ask for, which set_sync_debug_mode reports.
+void wait_for(gg_stream* stream);
+
+// ---- runtime/memory.cpp ----
+
+c10::Allocator* device_allocator();
+
+// Takes ownership of a block of the caching allocator.
+c10::DataPtr own_block(void* address, size_t size, c10::DeviceIndex device);
+c10::DataPtr allocate_on(c10::DeviceIndex device, size_t size);
+
+// The surroundings of a CPU kernel: no autograd, autocast or modes, and cached scratch memory.
+class HostScope {
+ public:
+  // Called once, before a CPU allocation that the device might have no room for.
+  using RoomCheck = c10::function_ref<void()>;
+
+  explicit HostScope(c10::DeviceIndex device, RoomCheck check_room = nullptr);
+  ~HostScope();
+  HostScope(const HostScope&) = delete;
+  HostScope& operator=(const HostScope&) = delete;
+
+  static HostScope* current();
+  c10::DataPtr allocate_scratch(size_t size);
+  c10::DeviceIndex device() const { return device_; }
+
+ private:
+  c10::impl::ForceDispatchKeyGuard keys_;
+  HostScope* outer_;
+  c10::DeviceIndex device_;
+  RoomCheck check_room_;
+};
+
+// For host views: a storage that a CPU kernel resizes gets device memory, labelled as the CPU's.
+c10::Allocator* view_allocator();
+
+// ---- runtime/generator.cpp ----
+
+const at::Generator& default_generator(c10::DeviceIndex device);
+at::Generator new_generator(c10::DeviceIndex device);
+
+// The state behind a CUDA generator, or behind the device's default one. Borrowed.
+gg_generator* generator_of(const std::optional<at::Generator>& generator, c10::DeviceIndex device);
+
+// A CPU generator whose numbers follow from a CUDA generator's state.
+at::Generator host_generator(gg_generator_state state);
+
+// ---- operators/tensors.cpp ----
+
+at::Tensor empty_on(c10::DeviceIndex device, c10::IntArrayRef sizes, c10::IntArrayRef strides,
+                    c10::ScalarType dtype);
+
+// ---- operators/values.cpp ----
+
+// These borrow the tensor's sizes and strides.
+gg_access access_of(const at::Tensor& tensor, unsigned mode);
+gg_value value_of(const at::Tensor& tensor);
+gg_dtype dtype_of(c10::ScalarType type);
+
+// ---- operators/registry.cpp ----
+
+// Makes `kernel` the CUDA kernel of an aten operator, if this PyTorch has it. It returns the kernel
+// that was there, for the new one to fall back on.
+c10::KernelFunction serve(const char* name, const char* overload, c10::KernelFunction kernel);
+
+#define GG_KERNEL(function) c10::KernelFunction::makeFromUnboxedFunction(TORCH_FN(function))
+
+// Defines torch.ops.ghostgpu.NAME, for Python code that has to hand tensors to the bridge.
+using Offer = void (*)(const c10::OperatorHandle&, Stack*);
+void offer(const char* signature, Offer function);
+
+// Serves the overloads of another library's operator by their CPU kernels; with "", all of them.
+void serve_foreign(const std::string& name);
+
+// The arguments of an adapter, by name. Its tensors are on the CPU.
+struct Arguments {
+  const c10::FunctionSchema& schema;
+  const Stack& values;
+  gg_generator* generator;  // set for GG_OP_DRAWS
+
+  const c10::IValue& operator[](std::string_view name) const;
+  at::Tensor tensor(std::string_view name) const;  // undefined for None
+};
+
+// Stands in for the CPU kernel of an operator that has none, or one that differs from CUDA's.
+using Adapter = Stack (*)(const Arguments&);
+void adapt(const char* name, const char* overload, Adapter adapter);
+
+// ---- One for each folder, called in this order. ----
+
+void install_runtime();
+void install_operators();
+void install_adapters();
+__attribute__((weak)) void install_kernels();
+
+}  // namespace ghostgpu

@@ -1,0 +1,320 @@
+// One call of an operator: check its devices, launch its CPU kernel, and place its new results in
+// device memory. In a capture the kernel is first rehearsed on stand-ins, to learn their shapes.
+#include <ATen/EmptyTensor.h>
+#include <ATen/Parallel.h>
+#include <c10/core/InferenceMode.h>
+
+#include "operators.hpp"
+
+namespace ghostgpu {
+namespace {
+
+using Storages = c10::SmallVector<c10::Storage, 4>;
+using GeneratorRef = std::unique_ptr<gg_generator, void (*)(gg_generator*)>;
+
+GeneratorRef share(gg_generator* generator) {
+  if (generator) gg_generator_retain(generator);
+  return {generator, gg_generator_release};
+}
+
+void copy_bytes(void* to, const void* from, size_t size) {
+  constexpr int64_t kGrain = 256 << 10;
+  at::parallel_for(0, static_cast<int64_t>(size), kGrain, [=](int64_t begin, int64_t end) {
+    std::memcpy(static_cast<char*>(to) + begin, static_cast<const char*>(from) + begin,
+                end - begin);
+  });
+}
+
+// The storages that a call has made, in the order of its results.
+Storages new_storages(const Operator& op, const Views& views, const Stack& results,
+                      bool capturing) {
+  Storages found;
+  for (size_t i = 0; i < results.size(); i++)
+    if (capturing || !has_bit(op.facts->host_results, i))
+      visit_tensors(results[i],
+                    [&](const at::Tensor& result) { views.collect_new(result, found); });
+  return found;
+}
+
+// What a graph keeps of a call. Like a card, it holds addresses and not their owners.
+struct Recording {
+  const Operator& op;
+  c10::DeviceIndex device;
+  Stack arguments;
+  GeneratorRef generator;
+  std::vector<gg_result> results;
+  bool inference;
+
+  void replay() const {
+    const c10::InferenceMode mode(inference);
+    const HostScope scope(device);
+    Views known(device);
+    for (const c10::IValue& argument : arguments)
+      visit_tensors(argument, [&](const at::Tensor& tensor) {
+        visit_parts(tensor,
+                    [&](const at::Tensor& part) { known.pair(part.storage(), part.storage()); });
+      });
+    Stack stack = arguments;
+    run_on_host(op, stack, generator.get());
+    const Storages made = new_storages(op, known, stack, true);
+    TORCH_CHECK(made.size() == results.size(), op.name,
+                " gave other results in a replay than in its capture");
+    for (size_t i = 0; i < made.size(); i++) {
+      TORCH_CHECK(made[i].nbytes() == results[i].size, op.name,
+                  " has a data-dependent shape, and cannot be replayed");
+      copy_bytes(results[i].address, made[i].data(), results[i].size);
+    }
+  }
+};
+
+class Call {
+ public:
+  Call(const Operator& op, c10::ArrayRef<c10::IValue> arguments)
+      : op_(op),
+        arguments_(arguments),
+        device_(check_devices(op, arguments)),
+        stream_(current_stream(device_)) {
+    if (op.generator_at >= 0)
+      generator_ = generator_of(arguments[op.generator_at].toOptional<at::Generator>(), device_);
+    else if (op.facts->flags & GG_OP_DRAWS)
+      generator_ = generator_of({}, device_);
+    if (gg_operator_inspects(op.facts)) values_.emplace(arguments);
+    if (op.facts->float_only) check_floating();
+  }
+
+  Stack run() {
+    const gg_call call = describe({});
+    const bool waits = op_.waits || (op_.facts->waits && op_.facts->waits(&call));
+    // In a capture, waiting raises CUDA's error.
+    if (waits && gg_stream_is_capturing(stream_)) wait_for(stream_);
+    Stack results = gg_stream_is_capturing(stream_) ? record() : execute();
+    if (waits) wait_for(stream_);
+    return results;
+  }
+
+ private:
+  void check_floating() const {
+    for (const c10::IValue& argument : arguments_)
+      visit_tensors(argument, [&](const at::Tensor& tensor) {
+        TORCH_CHECK_NOT_IMPLEMENTED(
+            !c10::isIntegralType(tensor.scalar_type(), true) || !tensor.numel() ||
+                tensor.scalar_type() != arguments_[0].toTensor().scalar_type(),
+            '"', op_.facts->float_only, "\" not implemented for '", tensor.scalar_type(), "'");
+      });
+  }
+
+  gg_call describe(c10::ArrayRef<gg_result> results) const {
+    return {stream_, values_ ? values_->values.data() : nullptr, values_ ? arguments_.size() : 0,
+            const_cast<gg_result*>(results.data()), results.size()};
+  }
+
+  // Also lists what the call reads and writes.
+  Stack lower(Views& views) {
+    Stack lowered;
+    lowered.reserve(arguments_.size());
+    accesses_.clear();
+    for (size_t i = 0; i < arguments_.size(); i++) {
+      const bool written = has_bit(op_.written, i);
+      const unsigned mode =
+          (written ? GG_WRITE : GG_READ) | (has_bit(op_.facts->indexed, i) ? GG_INDEXED : 0);
+      lowered.push_back(map_tensors(arguments_[i], [&](const at::Tensor& tensor) {
+        if (!tensor.is_cuda()) return tensor;
+        if (written && is_dense(tensor))
+          std::ignore = tensor.storage().mutable_data();  // ends copy-on-write
+        if (!has_bit(op_.facts->unread, i) && !tensor._is_zerotensor())
+          visit_parts(tensor, [&](const at::Tensor& part) {
+            // A part may be a temporary, so plain bytes describe it.
+            accesses_.push_back(part.is_same(tensor)
+                                    ? access_of(part, mode)
+                                    : gg_access{part.const_data_ptr(),
+                                                part.is_contiguous() ? part.nbytes() : 0, mode});
+          });
+        return views.lower(tensor);
+      }));
+      if (lowered.back().isDevice()) lowered.back() = c10::Device(c10::kCPU);
+    }
+    return lowered;
+  }
+
+  template <class Action>
+  void launch(Action action) {
+    struct Context {
+      Action& action;
+      Caught caught;
+    } context{action};
+    const auto run = [](void* opaque) {
+      auto& self = *static_cast<Context*>(opaque);
+      return self.caught.run(self.action);
+    };
+    const gg_work work{op_.name.c_str(), run, &context, accesses_.data(), accesses_.size()};
+    context.caught.check(gg_launch(stream_, &work));
+  }
+
+  // A result that the card has no room for should fail before the host has computed it.
+  void check_room() const {
+    Stack stack;
+    for (const c10::IValue& argument : arguments_)
+      stack.push_back(map_tensors(argument, [](const at::Tensor& tensor) -> at::Tensor {
+        return tensor.is_cuda() && is_dense(tensor)
+                   ? at::Tensor(at::detail::empty_strided_meta(tensor.sizes(), tensor.strides(),
+                                                               tensor.scalar_type()))
+                   : tensor;
+      }));
+    try {
+      op_.handle.redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::Meta), &stack);
+    } catch (const std::exception&) {
+      return;  // the shape depends on data, or the operator has no meta kernel
+    }
+    for (const c10::IValue& result : stack)
+      visit_tensors(result, [&](const at::Tensor& tensor) {
+        if (is_dense(tensor) && !gg_cache_surely_fits(device_, tensor.nbytes()))
+          allocate_on(device_, tensor.nbytes());
+      });
+  }
+
+  // Allocates device memory for what the kernel made, and lists it as written.
+  void place(Views& views, const Stack& results, bool capturing) {
+    made_ = new_storages(op_, views, results, capturing);
+    each_written(
+        [&](const at::Tensor& tensor) { views.collect_new(views.view_of(tensor), made_); });
+    for (const c10::Storage& storage : made_) placed_.push_back({storage.nbytes(), nullptr});
+    if (op_.has_new_results || !made_.empty()) book(placed_);
+    for (size_t i = 0; i < made_.size(); i++) {
+      const auto [size, address] = placed_[i];
+      views.pair({{}, size, own_block(address, size, device_), device_allocator(), true}, made_[i]);
+    }
+  }
+
+  void add_placed_accesses() {
+    for (const auto [size, address] : placed_) accesses_.push_back({address, size, GG_WRITE});
+  }
+
+  void book(c10::ArrayRef<gg_result> results) const {
+    const gg_call call = describe(results);
+    check(gg_operator_book(op_.facts, &call));
+  }
+
+  void each_written(TensorVisitor visit) const {
+    for (size_t i = 0; i < arguments_.size(); i++)
+      if (has_bit(op_.written, i))
+        visit_tensors(arguments_[i], [&](const at::Tensor& tensor) {
+          if (tensor.is_cuda()) visit(tensor);
+        });
+  }
+
+  void lift(const Views& views, Stack& results, bool capturing) const {
+    each_written([&](const at::Tensor& tensor) { views.sync_written(tensor); });
+    for (size_t i = 0; i < results.size(); i++)
+      if (capturing || !has_bit(op_.facts->host_results, i))
+        results[i] =
+            map_tensors(results[i], [&](const at::Tensor& result) { return views.lift(result); });
+  }
+
+  Stack execute() {
+    Views views(device_);
+    Stack stack = lower(views);
+    if (!op_.has_new_results && op_.facts->memory) book({});
+    const auto room = [&] { check_room(); };
+    launch([&] {
+      const HostScope scope(device_, op_.has_new_results ? HostScope::RoomCheck(room) : nullptr);
+      run_on_host(op_, stack, generator_);
+    });
+
+    accesses_.clear();
+    if (views.sync_resized())
+      each_written([&](const at::Tensor& tensor) {
+        if (is_dense(tensor)) accesses_.push_back(access_of(tensor, GG_WRITE));
+      });
+    place(views, stack, false);
+    add_placed_accesses();
+    if (!accesses_.empty())
+      launch([&] {
+        for (size_t i = 0; i < made_.size(); i++)
+          copy_bytes(placed_[i].address, made_[i].data(), placed_[i].size);
+      });
+    lift(views, stack, false);
+    return stack;
+  }
+
+  // Zeros are valid indices; ones are valid divisors and weights.
+  Stack rehearse(std::optional<Views>& views) {
+    const at::Generator spare = new_generator(device_);
+    for (int filling = 0;; filling++) {
+      Stack stack = lower(views.emplace(device_, filling));
+      try {
+        const HostScope scope(device_);
+        run_on_host(op_, stack, generator_of(spare, device_));
+        return stack;
+      } catch (const c10::Error&) {
+        if (filling) throw;
+      }
+    }
+  }
+
+  Stack record() {
+    std::optional<Views> stand_ins;
+    Stack stack = rehearse(stand_ins);
+    stand_ins->sync_resized();
+    if (values_) values_.emplace(arguments_);
+    if (!op_.has_new_results) book({});
+    place(*stand_ins, stack, true);
+
+    Views views(device_);
+    auto recording = std::make_unique<Recording>(Recording{op_,
+                                                           device_,
+                                                           lower(views),
+                                                           share(generator_),
+                                                           {placed_.begin(), placed_.end()},
+                                                           c10::InferenceMode::is_enabled()});
+    add_placed_accesses();
+    // A CPU scalar is part of the launch, and keeps the value that it has now.
+    for (size_t i = 0; i < arguments_.size(); i++)
+      if (arguments_[i].isTensor() && arguments_[i].isSameIdentity(recording->arguments[i]))
+        recording->arguments[i] =
+            map_tensors(arguments_[i], [](const at::Tensor& scalar) { return snapshot(scalar); });
+    const gg_work work{.name = op_.name.c_str(),
+                       .run =
+                           [](void* kept) {
+                             return Caught().run([=] { static_cast<Recording*>(kept)->replay(); });
+                           },
+                       .context = &recording,
+                       .accesses = accesses_.data(),
+                       .access_count = accesses_.size(),
+                       .keep = [](void* owner) -> void* {
+                         return static_cast<decltype(&recording)>(owner)->release();
+                       },
+                       .release = [](void* kept) { delete static_cast<Recording*>(kept); }};
+    check(gg_launch(stream_, &work));
+    lift(*stand_ins, stack, true);
+    return stack;
+  }
+
+  static at::Tensor snapshot(const at::Tensor& tensor) {
+    const HostScope scope(0);
+    at::Tensor copy = tensor.clone();
+    if (tensor.unsafeGetTensorImpl()->is_wrapped_number())
+      copy.unsafeGetTensorImpl()->set_wrapped_number(true);
+    return copy;
+  }
+
+  const Operator& op_;
+  c10::ArrayRef<c10::IValue> arguments_;
+  c10::DeviceIndex device_;
+  gg_stream* stream_;
+  gg_generator* generator_ = nullptr;
+  std::optional<CoreValues> values_;
+  c10::SmallVector<gg_access, 8> accesses_;
+  Storages made_;
+  c10::SmallVector<gg_result, 4> placed_;
+};
+
+}  // namespace
+
+void call_through_host(const Operator& op, Stack& stack) {
+  const auto arguments = op.arguments(stack);
+  Stack results = Call(op, arguments).run();
+  torch::jit::drop(stack, arguments.size());
+  for (c10::IValue& result : results) stack.push_back(std::move(result));
+}
+
+}  // namespace ghostgpu

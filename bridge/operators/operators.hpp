@@ -1,0 +1,150 @@
+// The generic path: PyTorch's CPU kernel, run on views of device memory.
+#pragma once
+
+#include "bridge.hpp"
+
+namespace ghostgpu {
+
+// One operator, for one kind of tensor (dense, sparse or nested).
+struct Operator {
+  Operator(const c10::OperatorHandle& op, c10::DispatchKey host, const char* checker_name);
+
+  c10::OperatorHandle handle;
+  c10::DispatchKey host_key;
+  std::string name;  // "aten::add", as reports give it
+  const gg_operator* facts;
+  const char* checker;  // the function that PyTorch names when devices differ; NULL if lenient
+  Adapter adapter = nullptr;
+  uint64_t written = 0;  // a bit for each argument
+  int generator_at = -1;
+  bool waits = false, has_new_results = false;
+
+  const c10::FunctionSchema& schema() const { return handle.schema(); }
+  c10::ArrayRef<c10::IValue> arguments(const Stack& stack) const {
+    return torch::jit::last(stack, schema().arguments().size());
+  }
+};
+
+inline bool has_bit(uint64_t mask, size_t index) { return index < 64 && mask >> index & 1; }
+
+// ---- values.cpp ----
+
+using TensorVisitor = c10::function_ref<void(const at::Tensor&)>;
+using TensorMap = c10::function_ref<at::Tensor(const at::Tensor&)>;
+
+// Over the defined tensors of a tensor, an optional one, or a list of either.
+void visit_tensors(const c10::IValue& value, TensorVisitor visit);
+c10::IValue map_tensors(const c10::IValue& value, TensorMap map);
+
+// Arguments as the core's rules read them. It borrows their tensors.
+class CoreValues {
+ public:
+  explicit CoreValues(c10::ArrayRef<c10::IValue> arguments);
+  c10::SmallVector<gg_value, 8> values;
+
+ private:
+  std::vector<std::vector<int64_t>> integers_;
+  std::vector<std::vector<gg_value>> tensors_;
+};
+
+// ---- layouts.cpp: tensors that are made of dense ones ----
+
+inline bool is_dense(const at::Tensor& tensor) {
+  return tensor.layout() == c10::kStrided && !tensor.is_nested() && !tensor.is_quantized();
+}
+
+void visit_parts(const at::Tensor& tensor, TensorVisitor visit);
+
+// The same tensor on `device`, made of the mapped parts.
+at::Tensor rebuild(const at::Tensor& tensor, c10::Device device, TensorMap map);
+
+// Gives a sparse tensor the shape of `source` and its mapped parts.
+void refill(const at::Tensor& tensor, const at::Tensor& source, TensorMap map);
+
+// ---- views.cpp ----
+
+// A tensor with the metadata of `like` over `storage`, on that storage's device.
+at::Tensor alias_in(c10::Storage storage, const at::Tensor& like);
+
+// The CPU views of one call's tensors, and the way back for its results. A view does not keep its
+// bytes alive.
+class Views {
+ public:
+  // With `stand_in`, the views are of new memory, which holds that number.
+  explicit Views(c10::DeviceIndex device, std::optional<int> stand_in = {})
+      : device_(device), stand_in_(stand_in) {}
+
+  at::Tensor lower(const at::Tensor& tensor);
+
+  // Repeats on the device tensors any resizing that the kernel did to their views, and says
+  // whether there was any.
+  bool sync_resized();
+
+  // The storages of `result` that no argument has. Each must be paired before lifting.
+  void collect_new(const at::Tensor& result, c10::SmallVectorImpl<c10::Storage>& found) const;
+  void pair(c10::Storage on_device, c10::Storage on_host);
+
+  at::Tensor lift(const at::Tensor& result) const;
+
+  // Repeats on a written argument any change of storage, or of parts, that its view had.
+  void sync_written(const at::Tensor& tensor) const;
+  at::Tensor view_of(const at::Tensor& tensor) const;
+
+ private:
+  template <class T>
+  struct Pair {
+    T device, host;
+  };
+
+  c10::Storage lower_storage(const at::Tensor& tensor);
+  const c10::Storage* lifted(const c10::Storage& host) const;
+
+  c10::DeviceIndex device_;
+  std::optional<int> stand_in_;
+  c10::SmallVector<Pair<at::Tensor>, 6> tensors_;
+  c10::SmallVector<Pair<c10::Storage>, 6> storages_;
+};
+
+// ---- placement.cpp ----
+
+// The device that the call runs on. Raises PyTorch's error if its tensors may not be mixed.
+c10::DeviceIndex check_devices(const Operator& op, c10::ArrayRef<c10::IValue> arguments);
+
+// ---- host.cpp ----
+
+// Replaces CPU arguments with CPU results: by the adapter or the CPU kernel, widened if need be.
+void run_on_host(const Operator& op, Stack& stack, gg_generator* generator);
+
+// ---- call.cpp ----
+
+void call_through_host(const Operator& op, Stack& stack);
+
+// Holds an exception while the core's frames are on the stack.
+class Caught {
+ public:
+  template <class Action>
+  gg_status run(Action&& action) noexcept {
+    try {
+      action();
+      return GG_OK;
+    } catch (const std::exception& error) {
+      exception_ = std::current_exception();
+      return gg_work_failed(error.what());
+    }
+  }
+  void check(gg_status status) const {
+    if (exception_) std::rethrow_exception(exception_);
+    ghostgpu::check(status);
+  }
+
+ private:
+  std::exception_ptr exception_;
+};
+
+// ---- tensors.cpp, copy.cpp ----
+
+void resize_storage(const c10::Storage& storage, size_t size);
+void install_tensors();
+void install_copies();
+
+}  // namespace ghostgpu
