@@ -1,0 +1,48 @@
+/* ghostgpu._core: the C core, for Python. A stream is a (device, handle) pair. */
+#ifndef GG_EXTENSION_H
+#define GG_EXTENSION_H
+
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+
+#include "ghostgpu_operators.h"
+
+/* Sets the Python exception for the core's last failure, and returns NULL. */
+PyObject *raise_status(gg_status status);
+
+/* A plug-in written in Python takes the GIL under the core's lock, so we never wait for that lock
+ * while holding the GIL. */
+#define WITHOUT_GIL(statement)                   \
+  do {                                           \
+    PyThreadState *saved_ = PyEval_SaveThread(); \
+    statement;                                   \
+    PyEval_RestoreThread(saved_);                \
+  } while (0)
+
+#define CHECK(call)                                     \
+  do {                                                  \
+    gg_status status_;                                  \
+    WITHOUT_GIL(status_ = (call));                      \
+    if (status_ != GG_OK) return raise_status(status_); \
+  } while (0)
+
+#define PARSE(...) \
+  if (!PyArg_ParseTuple(args, __VA_ARGS__)) return NULL
+
+#define FUNCTION(name) \
+  static PyObject *py_##name(PyObject *Py_UNUSED(module), __attribute__((unused)) PyObject *args)
+#define ENTRY(name) {#name, py_##name, METH_VARARGS, NULL}
+
+/* An "O&" converter for a stream. */
+int to_stream(PyObject *pair, void *out_stream);
+
+/* Appends a new reference, which may be NULL after an error. Returns -1 on failure. */
+int append_new(PyObject *list, PyObject *item);
+
+extern PyMethodDef device_functions[], stream_functions[], memory_functions[], snapshot_functions[];
+
+/* frames.c */
+const gg_site *current_site(gg_site_kind kind);
+int add_library_folder(const char *folder);
+
+#endif

@@ -1,0 +1,87 @@
+"""Turning the devices on in this process."""
+
+import atexit
+import os
+import sys
+
+from ghostgpu import _core, _environment
+from ghostgpu._errors import RaceError, SetupError
+from ghostgpu._hook import AfterTorch
+
+_installed = False
+
+
+def enable(
+    gpus: str | int | None = None, *, memory: str | int | None = None, races: str | None = None
+) -> None:
+    """Give this process, and those that it starts, emulated CUDA devices.
+
+    Call it before or after `import torch`, but before CUDA is first used.
+
+    Args:
+        gpus: The cards, such as "2xa100" or "a100,t4". The default is one a100.
+        memory: What PyTorch can allocate on each card, as "24GiB" or in bytes.
+        races: "warn" (the default), "error" or "off".
+
+    An argument that is left out keeps the value from `ghostgpu run` or from an earlier call.
+
+    Raises:
+        ValueError: An argument is not understood.
+        RuntimeError: Other devices are already in use.
+        SetupError: PyTorch or the compiler cannot be used.
+    """
+    chosen = _environment.variables(gpus, memory, races)
+    if "torch" in sys.modules and not _installed:
+        _check_cuda_is_unused()
+    mode = _environment.RACE_MODES.index(chosen["GHOSTGPU_RACES"])
+    _core.configure(chosen["GHOSTGPU_GPUS"], chosen["GHOSTGPU_MEMORY"], mode)
+    same_cards = all(
+        os.environ.get(name) == chosen[name] for name in ("GHOSTGPU_GPUS", "GHOSTGPU_MEMORY")
+    )
+    if not (same_cards and os.environ.get("GHOSTGPU_RUN")):
+        chosen |= _environment.new_run()
+
+    if "torch" in sys.modules:
+        _install()
+    else:
+        from ghostgpu import _build
+
+        _build.find_torch()
+        sys.meta_path.insert(0, AfterTorch(_install))
+    os.environ.update(chosen)
+
+
+def _check_cuda_is_unused() -> None:
+    cuda = getattr(sys.modules["torch"], "cuda", None)
+    if cuda is not None and cuda.is_initialized():
+        raise SetupError(
+            "real CUDA is already initialised in this process. Call ghostgpu.enable() before the "
+            "first CUDA call, or start the program with `ghostgpu run`."
+        )
+
+
+def _install() -> None:
+    global _installed
+    if _installed:
+        return
+    from ghostgpu import _build
+
+    library = _build.bridge()
+    from ghostgpu import _bindings
+
+    _bindings.install(library)
+    _installed = True
+    atexit.register(_fail_on_unreported_race)
+
+
+def _fail_on_unreported_race() -> None:
+    """A race of the host's is raised by the next synchronisation, and there may be none."""
+    try:
+        _core.check_races()
+    except RaceError as error:
+        print(f"ghostgpu.RaceError: {error}", file=sys.stderr, flush=True)
+        # Nothing else can still change the exit status.
+        try:
+            sys.stdout.flush()
+        finally:
+            os._exit(1)

@@ -1,0 +1,74 @@
+"""What a CUDA build of PyTorch has in torch._C, supplied from the core.
+
+They are installed after `import torch`, so that one mechanism serves programs that enable ghostgpu
+before it and after it. PyTorch's own torch/cuda/*.py then runs on top of them.
+"""
+
+import importlib
+import os
+import sys
+from pathlib import Path
+from types import FunctionType
+from typing import Any, NoReturn
+
+import torch
+
+from ghostgpu import _core
+from ghostgpu._bindings import backends, devices, graphs, history, memory, plugins, runtime, streams  # noqa: F401
+from ghostgpu._bindings import bridge, storage
+from ghostgpu._bindings.registry import BINDINGS
+
+# They take base classes and functions from torch._C when they are imported.
+_RERUN = ("torch.cuda.streams", "torch.cuda.graphs", "torch.cuda.memory")
+
+
+def install(library: Path) -> None:
+    _core.configure_cache(None)
+    bridge.load(library)
+    plugins.load_runtime()
+    for module in (torch, sys.modules["ghostgpu"]):
+        _core.skip_frames_in(os.path.dirname(str(module.__file__)) + os.sep)
+
+    _refuse_the_rest()
+    for name, binding in BINDINGS.items():
+        setattr(torch._C, name, binding)
+    _rerun_modules()
+    for part in (devices, backends, memory, runtime, storage):
+        part.patch()
+
+
+def _refuse_the_rest() -> None:
+    """A CUDA build's remaining bindings would call the real runtime, or read a real allocator."""
+
+    def refusal(name: str) -> Any:
+        def refuse(*args: object, **kwargs: object) -> NoReturn:
+            raise NotImplementedError(
+                f"ghostgpu does not emulate torch._C.{name}. Run this part on a real GPU."
+            )
+
+        return refuse
+
+    for name in list(vars(torch._C)):
+        if (
+            name.startswith(("_cuda_", "_nccl_"))
+            and name not in BINDINGS
+            and not isinstance(getattr(torch._C, name), type)
+        ):
+            setattr(torch._C, name, refusal(name))
+
+
+def _rerun_modules() -> None:
+    replaced = {}
+    for module in map(sys.modules.__getitem__, _RERUN):
+        before = dict(vars(module))
+        importlib.reload(module)
+        for name, old in before.items():
+            if isinstance(old, type | FunctionType) and old is not vars(module)[name]:
+                replaced[id(old)] = old, vars(module)[name]
+    # Whoever has imported the old classes by name gets the new ones.
+    for module in list(sys.modules.values()):
+        names = object.__getattribute__(module, "__dict__") if isinstance(module, type(sys)) else {}
+        if not replaced.keys().isdisjoint(map(id, names.values())):
+            names.update(
+                {name: replaced[id(old)][1] for name, old in names.items() if id(old) in replaced}
+            )

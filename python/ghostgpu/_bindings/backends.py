@@ -1,0 +1,53 @@
+"""What torch.backends and torch.nn.attention ask about the CUDA libraries."""
+
+import sys
+import warnings
+from typing import Any
+
+import torch
+
+from ghostgpu._bindings import registry
+from ghostgpu._bindings.registry import binds
+
+_CUDNN_VERSION = 91002  # the oldest that a supported PyTorch ships with
+_benchmark_limit = 10
+
+
+def _can_use(kernel: int) -> Any:
+    def can_use(params: Any, debug: bool = False) -> bool:
+        objection = torch.ops.ghostgpu.attention_objection(
+            kernel,
+            params.query,
+            params.key,
+            params.value,
+            params.attn_mask,
+            params.dropout,
+            params.is_causal,
+            params.enable_gqa,
+        )
+        if objection and debug:
+            warnings.warn(objection, stacklevel=3)
+        return not objection
+
+    return can_use
+
+
+for _kernel, _name in enumerate(("flash", "mem_efficient", "cudnn"), 1):
+    binds(f"_can_use_{_name}_attention")(_can_use(_kernel))
+binds("_is_flash_attention_available")(lambda: True)
+binds("_cuda_tunableop_is_enabled")(lambda: False)
+binds("_cuda_get_cudnn_benchmark_limit")(lambda: _benchmark_limit)
+
+
+@binds("_cuda_set_cudnn_benchmark_limit")
+def _set_benchmark_limit(limit: int) -> None:
+    global _benchmark_limit
+    _benchmark_limit = limit
+
+
+def patch() -> None:
+    registry.patch(torch._C, _has_cudnn=True)
+    cudnn = getattr(sys.modules["torch.backends.cudnn"], "m", torch.backends.cudnn)
+    registry.patch(cudnn, _init=lambda: True, **{"__cudnn_version": _CUDNN_VERSION})
+    # TorchScript's fuser would compile kernels for the real card.
+    torch._C._jit_override_can_fuse_on_gpu(False)

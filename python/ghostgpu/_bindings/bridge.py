@@ -1,0 +1,49 @@
+"""Loading the bridge, and the few calls between it and Python."""
+
+import ctypes
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from ghostgpu._bindings.registry import patch
+from ghostgpu._errors import RaceError, SetupError
+
+_library: ctypes.CDLL
+_operators: torch.library.Library
+
+
+def call(name: str, *arguments: bytes) -> None:
+    # With the GIL held: displacing a kernel written in Python releases its objects.
+    function = ctypes.PYFUNCTYPE(ctypes.c_char_p, *[ctypes.c_char_p] * len(arguments))
+    if error := function((f"ghostgpu_{name}", _library))(*arguments):
+        raise SetupError(f"the bridge failed: {error.decode(errors='replace')}")
+
+
+def _raise_race(message: str) -> None:
+    raise RaceError(message)
+
+
+def load(path: Path) -> None:
+    global _library, _operators
+    try:
+        _library = ctypes.CDLL(str(path))
+    except OSError as error:
+        raise SetupError(
+            f"cannot load the bridge: {error}. Delete that file, and it will be built again. If it "
+            "still fails, set CXX to a compiler that matches the one that built PyTorch."
+        ) from None
+    call("install")
+    _operators = torch.library.Library("ghostgpu", "FRAGMENT")
+    _operators.define("raise_race(str message) -> ()")
+    _operators.impl("raise_race", _raise_race, "CPU")
+
+    # Python looks an operator up once, after its library has registered all of its kernels.
+    look_up = torch._C._jit_get_operation
+
+    def serve_and_look_up(name: str) -> Any:
+        if not name.startswith(("aten::", "prim::", "prims::")):
+            call("serve", name.encode())
+        return look_up(name)
+
+    patch(torch._C, _jit_get_operation=serve_and_look_up)

@@ -1,0 +1,61 @@
+"""Allocators that users supply: CUDAPluggableAllocator, and pools whose segments come from one."""
+
+import ctypes
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from ghostgpu import _core
+from ghostgpu._bindings.registry import binds
+from ghostgpu._build import NATIVE
+
+_runtime: ctypes.CDLL
+_callbacks: list[object] = []  # segments may outlive the pool that made them
+
+
+def load_runtime() -> None:
+    """Let a library that calls cudaMalloc be loaded, although no CUDA runtime may be installed."""
+    global _runtime
+    _runtime = ctypes.CDLL(str(next(NATIVE.glob("libghostgpu_cudart.*"))), os.RTLD_GLOBAL)
+
+
+@binds("_cuda_CUDAAllocator", "_CUDAPluggableAllocator")
+@dataclass(frozen=True)
+class Allocator:
+    functions: tuple[int, int] = (0, 0)  # the addresses of allocate and free; zeros for the cache
+
+
+_current = Allocator()
+
+
+@binds("_cuda_customAllocator")
+def _from_library(allocate: int, free: int) -> Allocator:
+    for function in (allocate, free):
+        _core.rebind_runtime(function, _runtime._handle)
+    return Allocator((allocate, free))
+
+
+@binds("_cuda_createPythonAllocator")
+def _from_python(
+    allocate: Callable[[int, int, int], int], free: Callable[[int, int, int, int], None]
+) -> Allocator:
+    word, device = ctypes.c_size_t, ctypes.c_int
+    functions = (
+        ctypes.CFUNCTYPE(word, word, device, word)(allocate),
+        ctypes.CFUNCTYPE(None, word, word, device, word)(free),
+    )
+    _callbacks.append(functions)
+    first, second = (ctypes.cast(function, ctypes.c_void_p).value or 0 for function in functions)
+    return Allocator((first, second))
+
+
+@binds("_cuda_changeCurrentAllocator")
+def _change(allocator: Allocator) -> None:
+    global _current
+    _core.replace_cache(allocator.functions)
+    _current = allocator
+
+
+@binds("_cuda_getAllocator")
+def _get() -> Allocator:
+    return _current

@@ -1,0 +1,192 @@
+"""Compiling the bridge. PyTorch's C++ interface changes with every release, so it ships as source."""
+
+import fcntl
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from ghostgpu._build import NATIVE, Torch, unwritable
+from ghostgpu._errors import SetupError
+
+# In the order of the bridge's kKinds.
+_KINDS = ("CUDA", "SparseCUDA", "SparseCsrCUDA", "NestedTensorCUDA", "QuantizedCUDA")
+# Composite operators that the bridge takes whole, although CUDA has no kernel of its own for them.
+_WHOLE = ("convolution", "_convolution")
+
+
+def find_compiler() -> list[str]:
+    chosen = os.environ.get("CXX")
+    for command in [shlex.split(chosen)] if chosen else [["c++"], ["g++"], ["clang++"]]:
+        if command and shutil.which(command[0]):
+            return command
+    missing = (
+        f"the C++ compiler {chosen!r}, named by CXX, was not" if chosen else "no C++ compiler was"
+    )
+    raise SetupError(
+        f"{missing} found. ghostgpu needs one once, to build its bridge to PyTorch. Install one "
+        "(`apt install g++`, `dnf install gcc-c++`, `conda install cxx-compiler` or "
+        "`xcode-select --install`), or set CXX to its path."
+    )
+
+
+def compile_flags(torch: Torch) -> list[str]:
+    # conda keeps PyTorch's headers in the environment's own folder.
+    headers = [
+        f
+        for f in (
+            torch.folder / "include",
+            Path(sys.base_prefix, "include"),
+            Path(sys.prefix, "include"),
+        )
+        if (f / "ATen").is_dir()
+    ]
+    if not headers:
+        raise SetupError(
+            f"the PyTorch in {torch.folder} has no C++ headers. Install it from PyPI or conda-forge."
+        )
+    return [
+        *(
+            "-std=c++20",
+            "-O2",
+            "-DNDEBUG",
+            "-fPIC",
+            "-fvisibility=hidden",
+            "-fvisibility-inlines-hidden",
+        ),
+        # The dispatcher has no public way to read a registered kernel.
+        "-fno-access-control",
+        # at::parallel_for is inline. Its OpenMP calls bind to the runtime that PyTorch has loaded.
+        *(["-fopenmp"] if sys.platform == "linux" else []),
+        *(f"-I{NATIVE / name}" for name in ("bridge", "include")),
+        f"-isystem{headers[0]}",
+    ]
+
+
+def _checker(function: dict[str, Any], structured: bool) -> str:
+    """Return the name that PyTorch's generated device check gives itself in its message."""
+    name, _, overload = function["func"].split("(")[0].partition(".")
+    suffix = "_out" if "*, Tensor(a!)" in function["func"] else ""
+    if structured:
+        return f"wrapper_CUDA_{name}{suffix}" + (f"_{overload}" if overload else "")
+    return f"wrapper_CUDA_{overload}_{name}{suffix}"
+
+
+def native_operators(torch: Torch) -> str:
+    """Return a row for each operator that CUDA has, from the list that PyTorch ships."""
+    path = torch.folder.parent / "torchgen/packaged/ATen/native/native_functions.yaml"
+    if not path.is_file():
+        raise SetupError(f"{path} is missing. Install PyTorch from PyPI or conda-forge.")
+    listed = yaml.load(path.read_bytes(), getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+    functions = {function["func"].split("(")[0]: function for function in listed}
+
+    def keys(function: dict[str, Any]) -> set[str]:
+        named = {key.strip() for group in function.get("dispatch", {}) for key in group.split(",")}
+        return named | ({"CUDA"} if "ufunc_inner_loop" in function else set())
+
+    # A structured operator runs through its out= overload, which must be no stricter than it.
+    lenient = {f.get("structured_delegate") for f in listed if f.get("device_check") == "NoCheck"}
+    rows = []
+    for full_name, function in functions.items():
+        delegate = functions.get(function.get("structured_delegate", ""), {})
+        served = (
+            keys(function)
+            | (keys(delegate) & {"CUDA"})
+            | ({"CUDA"} if full_name in _WHOLE else set())
+        )
+        kinds = sum(1 << bit for bit, kind in enumerate(_KINDS) if kind in served)
+        checked = function.get("device_check") != "NoCheck" and full_name not in lenient
+        checker = _checker(function, bool(delegate or function.get("structured")))
+        name, _, overload = full_name.partition(".")
+        if kinds:
+            quoted = f'"{checker}"' if checked else "nullptr"
+            rows.append(f'{{"{name}", "{overload}", {kinds}, {quoted}}},\n')
+    return "".join(rows)
+
+
+def _run(command: list[str]) -> None:
+    done = subprocess.run(
+        command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace"
+    )
+    if done.returncode:
+        lines = (done.stderr + done.stdout).splitlines()
+        shown = [line for line in lines if "error" in line][:10] or lines[-10:]
+        raise SetupError(
+            f"{command[0]} could not build the bridge. It needs C++20 (GCC 11 or Clang 14, or "
+            "later); set CXX to choose another compiler. It said:\n" + "\n".join(shown)
+        )
+
+
+def _build_in(work: Path, torch: Torch, compiler: list[str]) -> Path:
+    flags = [*compile_flags(torch), f"-I{work}"]
+    (work / "native_operators.inc").write_text(native_operators(torch))
+    # Most of the time goes into PyTorch's headers, so each folder is one translation unit.
+    folders = [folder for folder in (NATIVE / "bridge").iterdir() if folder.is_dir()]
+    folders.sort(key=lambda folder: -sum(path.stat().st_size for path in folder.iterdir()))
+    units = [work / f"{folder.name}.cpp" for folder in folders]
+    for folder, unit in zip(folders, units, strict=True):
+        unit.write_text(
+            "".join(f"#include <{folder.name}/{p.name}>\n" for p in sorted(folder.glob("*.cpp")))
+        )
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        list(
+            pool.map(
+                _run, ([*compiler, *flags, "-c", str(unit), "-o", f"{unit}.o"] for unit in units)
+            )
+        )
+
+    # The libraries are already loaded when the bridge is, so it needs no search path.
+    libraries = [f"-L{torch.folder / 'lib'}", f"-L{NATIVE}", "-ltorch_cpu", "-lc10", "-lghostgpu"]
+    _run(
+        [
+            *compiler,
+            "-shared",
+            *(f"{unit}.o" for unit in units),
+            "-o",
+            str(work / "bridge"),
+            *libraries,
+        ]
+    )
+    return work / "bridge"
+
+
+def compile_bridge(torch: Torch, library: Path) -> None:
+    """Build `library`. It appears whole or not at all, and only one process at a time builds it."""
+    compiler = find_compiler()
+    started = time.monotonic()
+    try:
+        with open(library.with_suffix(".lock"), "w") as lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                _say("waiting for another process to build the bridge ...")
+                fcntl.flock(lock, fcntl.LOCK_EX)
+            if library.is_file():
+                return
+            _say(f"building the bridge for PyTorch {torch.version} (once; under a minute) ...")
+            # A killed build's compilers may still be writing, so each build has its own folder.
+            for stale in library.parent.glob(f"{library.stem}.build-*"):
+                shutil.rmtree(stale, ignore_errors=True)
+            work = library.with_suffix(f".build-{os.urandom(4).hex()}")
+            work.mkdir()
+            try:
+                built = _build_in(work, torch, compiler)
+                with open(built, "rb") as whole:
+                    os.fsync(whole.fileno())
+                built.replace(library)
+            finally:
+                shutil.rmtree(work, ignore_errors=True)
+    except OSError as error:
+        raise unwritable(library.parent, error) from None
+    _say(f"built in {time.monotonic() - started:.0f} s")
+
+
+def _say(message: str) -> None:
+    print(f"ghostgpu: {message}", file=sys.stderr, flush=True)

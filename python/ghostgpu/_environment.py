@@ -1,0 +1,40 @@
+"""The environment variables through which a process and its children get their devices."""
+
+import os
+
+from ghostgpu import _core
+
+RACE_MODES = ("off", "warn", "error")  # in the core's order
+STARTUP_FOLDER = os.path.join(os.path.dirname(os.path.abspath(__file__)), "_startup")
+
+
+def variables(
+    gpus: str | int | None, memory: str | int | None, races: str | None
+) -> dict[str, str]:
+    """Return the variables for a choice of devices. What is None comes from the environment."""
+
+    def given(value: str | int | None, name: str) -> str | None:
+        if value is None:
+            return os.environ.get(name) or None
+        if not str(value).strip():
+            raise ValueError(f"{name.removeprefix('GHOSTGPU_').lower()} is empty")
+        return str(value).encode(errors="replace").decode()
+
+    races = given(races, "GHOSTGPU_RACES") or "warn"
+    if races not in RACE_MODES:
+        raise ValueError(f"races must be warn, error or off, not {races!r}")
+    cards, size = _core.normalize(given(gpus, "GHOSTGPU_GPUS"), given(memory, "GHOSTGPU_MEMORY"))
+    paths = (
+        os.environ.get("PYTHONPATH", "").split(os.pathsep) if os.environ.get("PYTHONPATH") else []
+    )
+    return {
+        "GHOSTGPU_GPUS": cards,
+        "GHOSTGPU_MEMORY": str(size or ""),
+        "GHOSTGPU_RACES": races,
+        "PYTHONPATH": os.pathsep.join([STARTUP_FOLDER, *(p for p in paths if p != STARTUP_FOLDER)]),
+    }
+
+
+def new_run() -> dict[str, str]:
+    """Return the variable that makes processes share their cards with each other and nobody else."""
+    return {"GHOSTGPU_RUN": os.urandom(8).hex()}

@@ -1,0 +1,51 @@
+"""Gives the devices to each Python that inherits ghostgpu's PYTHONPATH.
+
+It loads nothing more until the program imports PyTorch, and it runs the sitecustomize that it hides.
+"""
+
+import os
+import sys
+
+_FOLDER = os.path.dirname(os.path.abspath(__file__))
+
+
+def _enable() -> None:
+    try:
+        import ghostgpu
+    except ImportError as error:
+        sys.exit(
+            f"ghostgpu: {sys.executable} cannot import ghostgpu ({error}). "
+            "Install it in the environment that has PyTorch."
+        )
+    try:
+        ghostgpu.enable()
+    except (ghostgpu.SetupError, ValueError) as error:
+        sys.exit(f"ghostgpu: {error}")
+
+
+def _wait_for_torch() -> None:
+    from importlib.machinery import SourceFileLoader
+
+    hook = type(sys)("_ghostgpu_hook")
+    path = os.path.join(os.path.dirname(_FOLDER), "_hook.py")
+    SourceFileLoader(hook.__name__, path).exec_module(hook)
+    sys.meta_path.insert(0, hook.AfterTorch(_enable))
+
+
+def _run_hidden_module() -> None:
+    ours = sys.modules.pop("sitecustomize")
+    sys.path[:] = [path for path in sys.path if os.path.abspath(path) != _FOLDER]
+    try:
+        __import__("sitecustomize")
+    except ImportError as error:
+        if error.name != "sitecustomize":
+            raise
+    finally:
+        sys.modules.setdefault("sitecustomize", ours)
+        if "torch" in sys.modules and os.environ.get("GHOSTGPU_GPUS"):
+            _enable()
+
+
+if os.environ.get("GHOSTGPU_GPUS") and sys.version_info >= (3, 10):  # noqa: UP036
+    _wait_for_torch()
+_run_hidden_module()
