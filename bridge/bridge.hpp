@@ -90,7 +90,8 @@ gg_dtype dtype_of(c10::ScalarType type);
 
 // Makes `kernel` the CUDA kernel of an aten operator, if this PyTorch has it. It returns the kernel
 // that was there, for the new one to fall back on.
-c10::KernelFunction serve(const char* name, const char* overload, c10::KernelFunction kernel);
+c10::KernelFunction serve(const char* name, const char* overload, c10::KernelFunction kernel,
+                          c10::DispatchKey key = c10::DispatchKey::CUDA);
 
 #define GG_KERNEL(function) c10::KernelFunction::makeFromUnboxedFunction(TORCH_FN(function))
 

@@ -167,12 +167,12 @@ typedef void gg_oom_observer(int device, uint64_t size, uint64_t limit, uint64_t
 GG_API void gg_cache_set_oom_observer(gg_oom_observer *observer);
 
 /* Named as in torch.cuda.memory_stats(). */
-#define GG_POOLED_STATS(X)                                                                       \
-  X(allocation)                                                                                  \
-  X(segment)                                                                                     \
-  X(active)                                                                                      \
-  X(inactive_split) X(allocated_bytes) X(reserved_bytes) X(active_bytes) X(inactive_split_bytes) \
-      X(requested_bytes)
+#define GG_POOLED_STATS(X) \
+  X(allocation)            \
+  X(segment)               \
+  X(active)                \
+  X(inactive_split)        \
+  X(allocated_bytes) X(reserved_bytes) X(active_bytes) X(inactive_split_bytes) X(requested_bytes)
 #define GG_PLAIN_STATS(X) X(oversize_allocations) X(oversize_segments)
 #define GG_COUNTERS(X) \
   X(num_alloc_retries) X(num_ooms) X(num_sync_all_streams) X(num_device_alloc) X(num_device_free)

@@ -46,12 +46,13 @@ typedef struct gg_call {
 typedef struct gg_booking gg_booking;
 
 enum {
-  GG_OP_WAITS = 1,        /* the host waits for its result, as for a data-dependent shape */
-  GG_OP_NEUTRAL = 2,      /* its CPU kernel only handles metadata, and serves any device */
-  GG_OP_WIDENS = 4,       /* it computes half-precision tensors in float32 */
-  GG_OP_WIDENS_MIXED = 8, /* it takes half precision beside float32 */
-  GG_OP_WHOLE = 16,       /* it is composite, but would choose among GPU libraries */
-  GG_OP_DRAWS = 32        /* it uses the default generator, and has no argument for one */
+  GG_OP_WAITS = 1,         /* the host waits for its result, as for a data-dependent shape */
+  GG_OP_NEUTRAL = 2,       /* its CPU kernel only handles metadata, and serves any device */
+  GG_OP_WIDENS = 4,        /* it computes half-precision tensors in float32 */
+  GG_OP_WIDENS_MIXED = 8,  /* it takes half precision beside float32 */
+  GG_OP_WHOLE = 16,        /* it is composite, but would choose among GPU libraries */
+  GG_OP_UNSTRUCTURED = 32, /* its out= overload would warn about the result that it is given */
+  GG_OP_DRAWS = 64         /* it uses the default generator, and has no argument for one */
 };
 
 /* The masks have a bit for each argument, or result, by position. */
@@ -60,13 +61,16 @@ typedef struct gg_operator {
   unsigned flags;
   uint32_t indexed;       /* only items chosen by an index are touched */
   uint32_t also_written;  /* written, although the schema does not say so */
-  uint32_t unread;        /* only the metadata is used */
   uint32_t host_allowed;  /* may be a CPU tensor */
-  uint32_t host_results;  /* stay on the CPU, except in a capture */
+  uint32_t fetched;       /* index lists and 0-dim tensors that it brings to its first argument */
   const char *narrowing;  /* for each widened result, the digit of the argument whose dtype it
                            * takes, or '-' for float32; by default the first argument's */
   const char *float_only; /* the kernel's name in the error for an integer dtype */
+  /* The arguments that the kernel makes contiguous, as digits in order, with '|' where it allocates
+   * its results. After a leading '*', channels-last counts as contiguous. */
+  const char *packs;
   bool (*waits)(const gg_call *call);
+  uint32_t (*host_results)(const gg_call *call); /* those that stay on the CPU */
   void (*memory)(gg_booking *booking);
 } gg_operator;
 
@@ -77,11 +81,16 @@ GG_API const gg_operator *gg_operator_find(const char *name, const char *overloa
  * dense parts, and so serves any device. */
 GG_API bool gg_operator_builds_layout(const char *name);
 
-static inline bool gg_operator_inspects(const gg_operator *op) { return op->waits || op->memory; }
+static inline bool gg_operator_inspects(const gg_operator *op) {
+  return op->packs || op->waits || op->host_results || op->memory;
+}
 
 /* Allocates the results, among the temporaries and workspaces that the CUDA kernel would allocate
  * and free. On failure no result is left allocated. */
 GG_CHECKED gg_operator_book(const gg_operator *op, const gg_call *call);
+
+/* Whether CUDA would run batch_norm with cuDNN, which saves a contiguous copy of the input. */
+GG_API bool gg_cudnn_takes_batch_norm(const gg_value *input, const gg_value *weight);
 
 /* ---- cuBLAS workspaces ---- */
 

@@ -5,6 +5,8 @@
 #include <ATen/ops/_scaled_dot_product_flash_attention_for_cpu.h>
 #include <ATen/ops/_scaled_dot_product_flash_attention_for_cpu_backward.h>
 
+#include <ATen/ops/empty_like.h>
+
 #include "adapters.hpp"
 
 namespace ghostgpu {
@@ -128,6 +130,7 @@ Tensor position_major(const Tensor& tensor, c10::ScalarType dtype) {
 
 // A copy with the dtype of `like`, and its dimensions in the same order in memory.
 Tensor laid_out_like(const Tensor& tensor, const Tensor& like) {
+  if (like.sizes() == tensor.sizes()) return at::empty_like(like).copy_(tensor);
   if (like.stride(1) < like.stride(2)) return position_major(tensor, like.scalar_type());
   return like.new_empty(tensor.sizes()).copy_(tensor);
 }
@@ -193,6 +196,12 @@ Stack efficient_forward(const Arguments& arguments) {
           words(query, {}, {attention.random.offset}, c10::kLong)};
 }
 
+Tensor with_padded_rows(const Tensor& tensor, c10::ScalarType dtype) {
+  std::vector<int64_t> sizes = tensor.sizes().vec();
+  sizes.back() = (sizes.back() + 15) / 16 * 16;
+  return tensor.new_empty(sizes, dtype).narrow(-1, 0, tensor.size(-1)).copy_(tensor);
+}
+
 Stack efficient_backward(const Arguments& arguments) {
   const Tensor grad = arguments.tensor("grad_out_"), bias = arguments.tensor("attn_bias");
   if (!grad.defined()) return {Tensor(), Tensor(), Tensor(), Tensor()};
@@ -201,7 +210,7 @@ Stack efficient_backward(const Arguments& arguments) {
   const c10::ScalarType dtype = arguments.tensor("query").scalar_type();
   return {position_major(grads[0], dtype), position_major(grads[1], dtype),
           position_major(grads[2], dtype),
-          of_bias ? grads[3].sum_to_size(bias.sizes()).to(dtype) : Tensor()};
+          of_bias ? with_padded_rows(grads[3].sum_to_size(bias.sizes()), dtype) : Tensor()};
 }
 
 Stack cudnn_forward(const Arguments& arguments) {
@@ -263,8 +272,6 @@ const char* objection(int64_t kernel, const gg_attention& call) {
 int64_t choose_kernel(const Tensor& query, const Tensor& key, const Tensor& value,
                       const std::optional<Tensor>& mask, double dropout, bool causal,
                       std::optional<double>, bool grouped) {
-  // Symbolic shapes have no figures to go by, and the plain kernel takes anything.
-  if (query.unsafeGetTensorImpl()->has_symbolic_sizes_strides()) return GG_ATTENTION_MATH;
   const gg_attention call = describe(query, key, value, mask, dropout, causal, grouped);
   static std::once_flag once;
   std::call_once(once, [&] {

@@ -1,4 +1,6 @@
 // Dropout, RMS norm and the other small operators that PyTorch's layers choose on CUDA.
+#include <ATen/ops/log_sigmoid.h>
+
 #include "adapters.hpp"
 
 namespace ghostgpu {
@@ -48,6 +50,29 @@ Stack rms_norm_backward(const Arguments& arguments) {
   return grads;
 }
 
+// The CPU's kernel saves a buffer as large as the input, and CUDA's saves none.
+Stack log_sigmoid(const Arguments& arguments) {
+  const at::Tensor input = arguments.tensor("self");
+  return {at::log_sigmoid(input), input.new_empty({0})};
+}
+
+Stack log_sigmoid_backward(const Arguments& arguments) {
+  return {arguments.tensor("self").neg().sigmoid_().mul_(arguments.tensor("grad_output"))};
+}
+
+// cuDNN is given a contiguous input, which autograd then saves in place of the original.
+void batch_norm_as_cudnn(const c10::OperatorHandle& op, Stack* stack) {
+  const size_t first = stack->size() - op.schema().arguments().size();
+  const at::Tensor input = (*stack)[first].toTensor();
+  const auto weight = (*stack)[first + 1].toOptional<at::Tensor>();
+  if (weight && stack->back().toBool()) {
+    const gg_value of_input = value_of(input), of_weight = value_of(*weight);
+    if (gg_cudnn_takes_batch_norm(&of_input, &of_weight))
+      (*stack)[first] = input.contiguous(input.suggest_memory_format());
+  }
+  op.callBoxedForDispatchKey(c10::DispatchKey::CompositeImplicitAutograd, *stack);
+}
+
 void answer_no(const c10::OperatorHandle& op, Stack* stack) {
   torch::jit::drop(*stack, op.schema().arguments().size());
   stack->emplace_back(false);
@@ -59,6 +84,11 @@ void install_adapters() {
   install_attention();
   install_recurrent();
   adapt("native_dropout", "", dropout);
+  adapt("log_sigmoid_forward", "", log_sigmoid);
+  adapt("log_sigmoid_backward", "", log_sigmoid_backward);
+  serve("_batch_norm_impl_index", "",
+        c10::KernelFunction::makeFromBoxedFunction<batch_norm_as_cudnn>(),
+        c10::DispatchKey::AutogradCUDA);
   adapt("_fused_rms_norm", "", rms_norm);
   adapt("_fused_rms_norm_backward", "", rms_norm_backward);
   for (const char* question : {"_use_cudnn_ctc_loss", "_use_miopen_ctc_loss"})

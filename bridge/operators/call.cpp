@@ -26,11 +26,10 @@ void copy_bytes(void* to, const void* from, size_t size) {
 }
 
 // The storages that a call has made, in the order of its results.
-Storages new_storages(const Operator& op, const Views& views, const Stack& results,
-                      bool capturing) {
+Storages new_storages(const Views& views, const Stack& results, uint32_t on_host) {
   Storages found;
   for (size_t i = 0; i < results.size(); i++)
-    if (capturing || !has_bit(op.facts->host_results, i))
+    if (!has_bit(on_host, i))
       visit_tensors(results[i],
                     [&](const at::Tensor& result) { views.collect_new(result, found); });
   return found;
@@ -56,7 +55,7 @@ struct Recording {
       });
     Stack stack = arguments;
     run_on_host(op, stack, generator.get());
-    const Storages made = new_storages(op, known, stack, true);
+    const Storages made = new_storages(known, stack, 0);
     TORCH_CHECK(made.size() == results.size(), op.name,
                 " gave other results in a replay than in its capture");
     for (size_t i = 0; i < made.size(); i++) {
@@ -85,6 +84,7 @@ class Call {
   Stack run() {
     const gg_call call = describe({});
     const bool waits = op_.waits || (op_.facts->waits && op_.facts->waits(&call));
+    if (op_.facts->host_results) on_host_ = op_.facts->host_results(&call);
     // In a capture, waiting raises CUDA's error.
     if (waits && gg_stream_is_capturing(stream_)) wait_for(stream_);
     Stack results = gg_stream_is_capturing(stream_) ? record() : execute();
@@ -121,7 +121,7 @@ class Call {
         if (!tensor.is_cuda()) return tensor;
         if (written && is_dense(tensor))
           std::ignore = tensor.storage().mutable_data();  // ends copy-on-write
-        if (!has_bit(op_.facts->unread, i) && !tensor._is_zerotensor())
+        if (!tensor._is_zerotensor())
           visit_parts(tensor, [&](const at::Tensor& part) {
             // A part may be a temporary, so plain bytes describe it.
             accesses_.push_back(part.is_same(tensor)
@@ -173,8 +173,8 @@ class Call {
   }
 
   // Allocates device memory for what the kernel made, and lists it as written.
-  void place(Views& views, const Stack& results, bool capturing) {
-    made_ = new_storages(op_, views, results, capturing);
+  void place(Views& views, const Stack& results) {
+    made_ = new_storages(views, results, on_host_);
     each_written(
         [&](const at::Tensor& tensor) { views.collect_new(views.view_of(tensor), made_); });
     for (const c10::Storage& storage : made_) placed_.push_back({storage.nbytes(), nullptr});
@@ -202,10 +202,10 @@ class Call {
         });
   }
 
-  void lift(const Views& views, Stack& results, bool capturing) const {
+  void lift(const Views& views, Stack& results) const {
     each_written([&](const at::Tensor& tensor) { views.sync_written(tensor); });
     for (size_t i = 0; i < results.size(); i++)
-      if (capturing || !has_bit(op_.facts->host_results, i))
+      if (!has_bit(on_host_, i))
         results[i] =
             map_tensors(results[i], [&](const at::Tensor& result) { return views.lift(result); });
   }
@@ -213,7 +213,7 @@ class Call {
   Stack execute() {
     Views views(device_);
     Stack stack = lower(views);
-    if (!op_.has_new_results && op_.facts->memory) book({});
+    if (!op_.has_new_results && values_) book({});
     const auto room = [&] { check_room(); };
     launch([&] {
       const HostScope scope(device_, op_.has_new_results ? HostScope::RoomCheck(room) : nullptr);
@@ -225,14 +225,14 @@ class Call {
       each_written([&](const at::Tensor& tensor) {
         if (is_dense(tensor)) accesses_.push_back(access_of(tensor, GG_WRITE));
       });
-    place(views, stack, false);
+    place(views, stack);
     add_placed_accesses();
     if (!accesses_.empty())
       launch([&] {
         for (size_t i = 0; i < made_.size(); i++)
           copy_bytes(placed_[i].address, made_[i].data(), placed_[i].size);
       });
-    lift(views, stack, false);
+    lift(views, stack);
     return stack;
   }
 
@@ -257,7 +257,7 @@ class Call {
     stand_ins->sync_resized();
     if (values_) values_.emplace(arguments_);
     if (!op_.has_new_results) book({});
-    place(*stand_ins, stack, true);
+    place(*stand_ins, stack);
 
     Views views(device_);
     auto recording = std::make_unique<Recording>(Recording{op_,
@@ -285,7 +285,7 @@ class Call {
                        },
                        .release = [](void* kept) { delete static_cast<Recording*>(kept); }};
     check(gg_launch(stream_, &work));
-    lift(*stand_ins, stack, true);
+    lift(*stand_ins, stack);
     return stack;
   }
 
@@ -303,6 +303,7 @@ class Call {
   gg_stream* stream_;
   gg_generator* generator_ = nullptr;
   std::optional<CoreValues> values_;
+  uint32_t on_host_ = 0;  // a bit for each result that stays there
   c10::SmallVector<gg_access, 8> accesses_;
   Storages made_;
   c10::SmallVector<gg_result, 4> placed_;
@@ -311,6 +312,8 @@ class Call {
 }  // namespace
 
 void call_through_host(const Operator& op, Stack& stack) {
+  if (!fetch_arguments(op, stack))
+    return op.handle.redispatchBoxed(c10::DispatchKeySet(op.host_key), &stack);
   const auto arguments = op.arguments(stack);
   Stack results = Call(op, arguments).run();
   torch::jit::drop(stack, arguments.size());

@@ -107,6 +107,10 @@ class Views {
 
 // ---- placement.cpp ----
 
+// Moves the arguments that the operator fetches. Returns false if that, or a CUDA generator beside
+// CPU tensors, makes it a call for the CPU.
+bool fetch_arguments(const Operator& op, Stack& stack);
+
 // The device that the call runs on. Raises PyTorch's error if its tensors may not be mixed.
 c10::DeviceIndex check_devices(const Operator& op, c10::ArrayRef<c10::IValue> arguments);
 

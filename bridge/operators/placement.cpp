@@ -30,10 +30,18 @@ void check_exactly(const Operator& op, c10::ArrayRef<c10::IValue> arguments) {
 }
 
 // The element-wise rule, which lets in CPU scalars; and for indexing, CPU indices.
-void check_leniently(const Operator& op, c10::ArrayRef<c10::IValue> arguments, c10::Device common) {
+void check_leniently(const Operator& op, c10::ArrayRef<c10::IValue> arguments) {
+  std::optional<c10::Device> common;
+  outputs_first(op, arguments, [&](size_t, const at::Tensor& tensor) {
+    if (!common && tensor.is_cuda()) common = tensor.device();
+  });
   outputs_first(op, arguments, [&](size_t i, const at::Tensor& tensor) {
-    if (!arguments[i].isOptionalTensorList()) return;
+    const bool is_mask = op.schema().arguments()[i].name() == "mask";
+    if (!(is_mask || arguments[i].isOptionalTensorList()) || !arguments[0].isTensor()) return;
     const c10::Device indexed = arguments[0].toTensor().device();
+    TORCH_CHECK(!is_mask || tensor.device() == indexed,
+                "expected self and mask to be on the same device, but got mask on ",
+                tensor.device(), " and self on ", indexed);
     TORCH_CHECK(tensor.is_cpu() || tensor.device() == indexed,
                 "indices should be either on cpu or on the same device as the indexed tensor (",
                 indexed, ")");
@@ -43,7 +51,7 @@ void check_leniently(const Operator& op, c10::ArrayRef<c10::IValue> arguments, c
     if (tensor.is_cpu() && (scalar || has_bit(op.facts->host_allowed, i))) return;
     TORCH_CHECK(tensor.device() == common,
                 "Expected all tensors to be on the same device, but found at least two devices, ",
-                common, " and ", tensor.device(), "!");
+                *common, " and ", tensor.device(), "!");
   });
 }
 
@@ -61,6 +69,26 @@ void check_convolution(const Operator& op, c10::ArrayRef<c10::IValue> arguments)
 
 }  // namespace
 
+bool fetch_arguments(const Operator& op, Stack& stack) {
+  const size_t count = op.schema().arguments().size(), first = stack.size() - count;
+  if (!op.facts->fetched && op.generator_at < 0) return true;
+  if (!stack[first].isTensor()) return true;
+  const c10::Device home = stack[first].toTensor().device();
+  bool on_device = false;
+  for (size_t i = 0; i < count; i++) {
+    c10::IValue& argument = stack[first + i];
+    if (has_bit(op.facts->fetched, i))
+      argument = map_tensors(argument, [&](const at::Tensor& tensor) {
+        const bool comes = argument.isList() || (tensor.dim() == 0 && tensor.is_cuda());
+        // A CPU scalar may come first, as where()'s condition, and is no home for the others.
+        const bool stays = home.is_cpu() && !has_bit(op.written, 0);
+        return comes && !stays && tensor.device() != home ? tensor.to(home) : tensor;
+      });
+    visit_tensors(argument, [&](const at::Tensor& tensor) { on_device |= tensor.is_cuda(); });
+  }
+  return on_device;
+}
+
 c10::DeviceIndex check_devices(const Operator& op, c10::ArrayRef<c10::IValue> arguments) {
   if (op.facts->flags & GG_OP_WHOLE) check_convolution(op, arguments);
   std::optional<c10::Device> first;
@@ -76,7 +104,7 @@ c10::DeviceIndex check_devices(const Operator& op, c10::ArrayRef<c10::IValue> ar
   if (mixed && op.checker)
     check_exactly(op, arguments);
   else if (mixed)
-    check_leniently(op, arguments, {c10::kCUDA, device});
+    check_leniently(op, arguments);
   return device;
 }
 

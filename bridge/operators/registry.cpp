@@ -102,7 +102,8 @@ KernelFunction choose(const OperatorHandle& op, DispatchKey host_key,
 
   // A structured operator allocates its results on the device, and calls its out= overload.
   const auto* structured = registered(op, DispatchKey::CompositeExplicitAutogradNonFunctional);
-  if (structured && host_key == DispatchKey::CPU && !op.schema().is_mutable())
+  if (structured && host_key == DispatchKey::CPU && !op.schema().is_mutable() &&
+      !(flags & GG_OP_UNSTRUCTURED))
     return on_device(structured->kernel, native.checker);
   if (host) return through_host(host_key, native.checker);
   for (const DispatchKey key :
@@ -169,16 +170,17 @@ Operator::Operator(const OperatorHandle& op, DispatchKey host, const char* check
   waits = facts->flags & GG_OP_WAITS;
 }
 
-KernelFunction serve(const char* name, const char* overload, KernelFunction kernel) {
+KernelFunction serve(const char* name, const char* overload, KernelFunction kernel,
+                     DispatchKey key) {
   const auto op = find_native(name, overload);
   if (!op) return {};
-  const auto* previous = registered(*op, DispatchKey::CUDA);
-  for (const DispatchKey key :
+  const auto* previous = registered(*op, key);
+  for (const DispatchKey composite :
        {DispatchKey::CompositeExplicitAutogradNonFunctional, DispatchKey::CompositeExplicitAutograd,
         DispatchKey::CompositeImplicitAutograd})
-    if (!previous) previous = registered(*op, key);
+    if (!previous) previous = registered(*op, composite);
   KernelFunction displaced = previous ? previous->kernel : KernelFunction();
-  register_kernel(*op, DispatchKey::CUDA, std::move(kernel));
+  register_kernel(*op, key, std::move(kernel));
   return displaced;
 }
 

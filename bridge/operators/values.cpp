@@ -25,8 +25,14 @@ gg_access access_of(const at::Tensor& tensor, unsigned mode) {
 }
 
 gg_value value_of(const at::Tensor& tensor) {
-  if (!tensor.defined() || !is_dense(tensor)) return {};
-  const gg_tensor described{const_cast<void*>(tensor.const_data_ptr()),
+  if (!tensor.defined() || !is_dense(tensor) ||
+      tensor.unsafeGetTensorImpl()->has_symbolic_sizes_strides())
+    return {};
+  // A subclass, such as a fake tensor, may have no data to point to.
+  const bool has_data = tensor.has_storage() &&
+                        !tensor.unsafeGetTensorImpl()->is_python_dispatch() &&
+                        tensor.storage().data();
+  const gg_tensor described{has_data ? const_cast<void*>(tensor.const_data_ptr()) : nullptr,
                             dtype_of(tensor.scalar_type()), static_cast<int>(tensor.dim()),
                             tensor.sizes().data(), tensor.strides().data()};
   return {.kind = GG_TENSOR,

@@ -44,6 +44,7 @@ static void add_usage(char *text, const gg_cache *cache) {
 
 static void add_advice(char *text) {
   bool old = gg_torch_release() <= 210;
+  if (!old && gg_settings.expandable_segments) return;
   gg_append(text, GG_MESSAGE_SIZE,
             " If reserved but unallocated memory is large try setting "
             "%s=expandable_segments:True to avoid fragmentation.  See documentation for Memory "

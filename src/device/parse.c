@@ -78,10 +78,9 @@ static gg_status unknown_card(const char *text, size_t length) {
   for (int i = 0; gg_card_at(i); i++) {
     const gg_card *card = gg_card_at(i);
     simplify(card->id, strlen(card->id), id);
-    /* Sharing a beginning counts for much: "a100-pcie" is an a100, and "4080" a 4090. */
-    size_t shared = 0;
-    while (id[shared] && id[shared] == typed[shared]) shared++;
-    size_t distance = 2 * (edit_distance(typed, id) + (id[shared] ? WORD : 0)) + WORD - shared;
+    /* Best is an id that begins with what was typed, and then one that the text begins with. */
+    bool completes = !strncmp(id, typed, strlen(typed)), begins = !strncmp(id, typed, strlen(id));
+    size_t distance = edit_distance(typed, id) + (size_t)(completes ? 0 : begins ? WORD : 2 * WORD);
     if (distance < least) least = distance, nearest = card->id;
     gg_append(known, sizeof known, "%s%s", i ? ", " : "", card->id);
   }

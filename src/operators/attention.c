@@ -1,4 +1,6 @@
 /* Which attention kernels a card would accept a call for. */
+#include <math.h>
+
 #include "cache/cache.h"
 #include "operators/operators.h"
 
@@ -73,11 +75,17 @@ static const char *efficient_objection(const gg_attention *call, const gg_card *
 static const char *cudnn_objection(const gg_attention *call, const gg_card *card) {
   int64_t features = gg_extent(&call->query, FEATURES),
           of_value = gg_extent(&call->value, FEATURES);
-  int64_t most = capability(card) == 90 ? 256 : 128;
+  int release = gg_torch_release();
+  bool wide = capability(card) == 90;
+  if (release >= 214)
+    wide = (wide || capability(card) == 100) && (!call->needs_grad || features == 256);
+  int64_t most = wide ? 256 : 128;
   if (card->major < 8)
     return "cuDNN MHA only supports gpu architectures in the range [sm80, sm121].";
   if (!gg_is_half(&call->query))
     return "Expected query, key and value to all be of dtype: {Half, BFloat16}.";
+  if (release >= 212 && fmod(call->dropout * 16, 1) != 0)
+    return "cuDNN attention takes only dropout probabilities that are multiples of 1/16";
   if (call->deterministic) return "cuDNN SDPA is not deterministic.";
   if (call->mask_needs_grad) return "cuDNN attention does not compute the mask's gradient";
   if (features > most || of_value > most || features % 8 || of_value % 8)
@@ -90,7 +98,8 @@ static const char *cudnn_objection(const gg_attention *call, const gg_card *card
 const char *gg_attention_objection(gg_attention_kernel kernel, const gg_attention *call) {
   const gg_card *card;
   if (kernel == GG_ATTENTION_MATH) return NULL;
-  if (call->query.kind != GG_TENSOR) return "ghostgpu runs nested tensors with the math kernel";
+  if (call->query.kind != GG_TENSOR || call->key.kind != GG_TENSOR || call->value.kind != GG_TENSOR)
+    return "ghostgpu runs nested tensors and symbolic shapes with the math kernel";
   if (gg_device_card(call->device, &card) != GG_OK || call->key.on_host || call->value.on_host)
     return "All tensors need to be on cuda device.";
   if (kernel == GG_ATTENTION_FLASH) return flash_objection(call, card);

@@ -7,7 +7,7 @@
 #include "device/device.h"
 #include "operators/operators.h"
 
-enum { SHARED_FROM = 211, LARGE_ON_BLACKWELL_FROM = 211, TRANSIENT_FROM = 215 };
+enum { SHARED_FROM = 212, LARGE_ON_BLACKWELL_FROM = 212, TRANSIENT_FROM = 215 };
 
 typedef struct workspace {
   uintptr_t handle;

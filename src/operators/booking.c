@@ -37,8 +37,19 @@ void gg_place_all(gg_booking *booking) {
   for (size_t i = 0; i < booking->call->result_count; i++) gg_place(booking, i);
 }
 
-int gg_hold_contiguous(gg_booking *booking, const gg_value *tensor) {
-  return gg_is_contiguous(tensor) ? -1 : gg_hold(booking, gg_bytes(tensor));
+int gg_hold_packed(gg_booking *booking, const gg_value *tensor, bool channels_last) {
+  return gg_is_packed(tensor, channels_last) ? -1 : gg_hold(booking, gg_bytes(tensor));
+}
+
+static void follow_packing(gg_booking *booking, const char *steps) {
+  bool images = *steps == '*';
+  for (steps += images; *steps; steps++) {
+    const gg_value *tensor = gg_argument(booking->call, (size_t)(*steps - '0'));
+    if (*steps == '|')
+      gg_place_all(booking);
+    else
+      gg_hold_packed(booking, tensor, images && gg_suggests_channels_last(tensor));
+  }
 }
 
 gg_status gg_operator_book(const gg_operator *op, const gg_call *call) {
@@ -47,44 +58,11 @@ gg_status gg_operator_book(const gg_operator *op, const gg_call *call) {
                         .card = gg_card_of(gg_stream_device(call->stream))};
   /* The rules are for dense tensors, and the kernels return early from empty ones. */
   const gg_value *first = gg_argument(call, 0);
-  if (op->memory && (first->kind == GG_TENSORS || gg_items(first))) op->memory(&booking);
+  if (op->packs && gg_items(first)) follow_packing(&booking, op->packs);
+  if (op->memory && gg_items(first)) op->memory(&booking);
   gg_place_all(&booking);
   for (int held = booking.held_count; held--;) gg_drop(&booking, held);
   for (size_t i = 0; booking.status != GG_OK && i < call->result_count; i++)
     give_back(&booking, &call->results[i].address);
   return booking.status;
-}
-
-int64_t gg_extent(const gg_value *tensor, int dim) {
-  if (dim < 0) dim += tensor->tensor.rank;
-  return dim >= 0 && dim < tensor->tensor.rank ? tensor->tensor.sizes[dim] : 1;
-}
-
-size_t gg_items(const gg_value *tensor) {
-  size_t items = tensor->kind == GG_TENSOR;
-  for (int dim = 0; dim < tensor->tensor.rank; dim++) items *= (size_t)tensor->tensor.sizes[dim];
-  return items;
-}
-
-size_t gg_bytes(const gg_value *tensor) { return gg_items(tensor) * tensor->item_size; }
-
-/* Dense with the dimensions in their order, but for the second if `channels_last`. */
-static bool is_packed(const gg_tensor *tensor, bool channels_last) {
-  int64_t expected = 1;
-  for (int k = tensor->rank; k--;) {
-    int dim = !channels_last || k == 0 ? k : k == tensor->rank - 1 ? 1 : k + 1;
-    if (tensor->sizes[dim] != 1 && tensor->strides[dim] != expected) return false;
-    expected *= tensor->sizes[dim];
-  }
-  return true;
-}
-
-bool gg_is_contiguous(const gg_value *tensor) { return is_packed(&tensor->tensor, false); }
-
-bool gg_is_channels_last(const gg_value *tensor) {
-  return (tensor->tensor.rank == 4 || tensor->tensor.rank == 5) && is_packed(&tensor->tensor, true);
-}
-
-bool gg_is_half(const gg_value *tensor) {
-  return tensor->tensor.dtype == GG_F16 || tensor->tensor.dtype == GG_BF16;
 }

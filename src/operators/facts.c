@@ -20,6 +20,15 @@ static bool put_waits(const gg_call *call) {
   return masks && !(given == 1 && value->on_host && !gg_argument(call, 3)->number);
 }
 
+/* The value is read with item(). */
+static bool fill_waits(const gg_call *call) {
+  const gg_value *value = gg_argument(call, 2);
+  return value->kind == GG_TENSOR && !value->on_host;
+}
+
+/* Unless it is told not to, it checks the lengths on the host. */
+static bool segments_wait(const gg_call *call) { return !gg_argument(call, 6)->number; }
+
 static bool repeat_waits(const gg_call *call) { return gg_argument(call, 1)->kind == GG_NOTHING; }
 
 /* A name stands for all of its overloads, and for its in-place form, unless a row before it is more
@@ -48,10 +57,11 @@ static const gg_operator operators[] = {
   {"_nested_tensor_from_mask", GG_OP_WAITS},
   {"_nested_tensor_from_mask_left_aligned", GG_OP_WAITS},
   {"repeat_interleave", .waits = repeat_waits},
+  {"segment_reduce", .waits = segments_wait},
 
   /* Indexing. */
   {"index", .indexed = AT(0), .host_allowed = AT(1)},
-  {"_index_put_impl_", .indexed = AT(0), .host_allowed = AT(1), .waits = put_waits},
+  {"_index_put_impl_", .indexed = AT(0), .host_allowed = AT(1), .fetched = AT(1), .waits = put_waits, .memory = gg_rule_index_put},
   {"index_select", .indexed = AT(0)},
   {"gather", .indexed = AT(0)},
   {"take", .indexed = AT(0)},
@@ -60,7 +70,9 @@ static const gg_operator operators[] = {
   {"index_copy_", .indexed = AT(0)},
   {"index_fill_", .indexed = AT(0)},
   {"index_reduce_", .indexed = AT(0)},
-  {"masked_fill_", .indexed = AT(0)},
+  {"masked_fill_", .indexed = AT(0), .fetched = AT(2), .waits = fill_waits},
+  {"fill_", .fetched = AT(1)},
+  {"where", .fetched = AT(1) | AT(2)},
   {"masked_scatter_", .indexed = AT(0)},
   {"scatter_", .indexed = AT(0)},
   {"scatter_add_", .indexed = AT(0)},
@@ -74,29 +86,78 @@ static const gg_operator operators[] = {
   {"addmm", WIDE, .float_only = "addmm_cuda", .memory = gg_rule_addmm},
   {"_addmm_activation", WIDE, .float_only = "addmm_cuda", .memory = gg_rule_addmm},
   {"bmm", WIDE, .float_only = "baddbmm_cuda", .memory = gg_rule_mm},
-  {"baddbmm", WIDE, .float_only = "baddbmm_cuda", .memory = gg_rule_mm},
+  {"baddbmm", WIDE, .float_only = "baddbmm_cuda", .memory = gg_rule_baddbmm},
   {"addbmm", WIDE, .float_only = "addmm_cuda", .memory = gg_rule_vector_product},
   {"addmv", WIDE, .float_only = "addmv_impl_cuda", .memory = gg_rule_vector_product},
   {"dot", WIDE, .float_only = "dot", .memory = gg_rule_vector_product},
   {"vdot", WIDE, .float_only = "dot", .memory = gg_rule_vector_product},
-  {"convolution", WIDE | GG_OP_WHOLE},
-  {"_convolution", WIDE | GG_OP_WHOLE},
-  {"convolution_backward", WIDE | GG_OP_WHOLE},
+  {"convolution", WIDE | GG_OP_WHOLE, .memory = gg_rule_convolution},
+  {"_convolution", WIDE | GG_OP_WHOLE, .memory = gg_rule_convolution},
+  {"convolution_backward", WIDE | GG_OP_WHOLE, .memory = gg_rule_convolution_backward},
+
+  /* Reductions, scans and sorts. */
+  {"sum", .memory = gg_rule_sum},
+  {"nansum", .memory = gg_rule_sum},
+  {"mean", .memory = gg_rule_sum},
+  {"prod.", .memory = gg_rule_product_of_all},
+  {"prod", .memory = gg_rule_sum},
+  {"norm", .memory = gg_rule_norm},
+  {"linalg_vector_norm", .memory = gg_rule_norm},
+  {"amax", .memory = gg_rule_extreme},
+  {"amin", .memory = gg_rule_extreme},
+  {"max.dim_max", .memory = gg_rule_extreme_index},
+  {"min.dim_min", .memory = gg_rule_extreme_index},
+  {"max", .memory = gg_rule_extreme_of_all},
+  {"min", .memory = gg_rule_extreme_of_all},
+  {"argmax", .memory = gg_rule_extreme_index},
+  {"argmin", .memory = gg_rule_extreme_index},
+  {"any", .memory = gg_rule_truth},
+  {"all", .memory = gg_rule_truth},
+  {"var", .memory = gg_rule_variance},
+  {"std", .memory = gg_rule_variance},
+  {"var_mean", .memory = gg_rule_variance},
+  {"std_mean", .memory = gg_rule_variance},
+  {"cumsum", .memory = gg_rule_scan},
+  {"cumprod", .memory = gg_rule_scan},
+  {"sort", .memory = gg_rule_sort},
+  {"topk", .packs = "0"},
+  {"embedding_dense_backward", .memory = gg_rule_embedding_backward},
+  {"roll", .memory = gg_rule_roll},
+
+  /* Losses. */
+  {"mse_loss", GG_OP_UNSTRUCTURED, .packs = "|", .memory = gg_rule_loss},
+  {"smooth_l1_loss", GG_OP_UNSTRUCTURED, .packs = "|", .memory = gg_rule_loss},
+  {"huber_loss", .memory = gg_rule_loss},
+  {"binary_cross_entropy", .memory = gg_rule_binary_cross_entropy},
+  {"nll_loss_forward", .packs = "01"},
+  {"nll_loss2d_forward", .packs = "01"},
+
+  /* Images. */
+  {"max_pool2d_with_indices", .packs = "*0"},
+  {"max_pool2d_with_indices_backward", .packs = "*10"},
+  {"avg_pool2d", .packs = "*0"},
+  {"avg_pool2d_backward", .packs = "*10"},
+  {"_adaptive_avg_pool2d_backward", .packs = "*|0"},
+  {"upsample_nearest2d", .packs = "*0"},
+  {"upsample_nearest2d_backward", .packs = "*0"},
+  {"upsample_bilinear2d_backward", .packs = "*0"},
 
   /* Layers. */
-  {"native_dropout", GG_OP_DRAWS},
-  {"_softmax", GG_OP_WIDENS_MIXED},
-  {"_log_softmax", GG_OP_WIDENS_MIXED},
-  {"_softmax_backward_data", GG_OP_WIDENS_MIXED},
-  {"_log_softmax_backward_data", GG_OP_WIDENS_MIXED},
-  {"native_layer_norm", WIDE, .narrowing = "0--"},
-  {"native_layer_norm_backward", MIXED, .narrowing = "156"},
-  {"_fused_rms_norm", MIXED, .narrowing = "0-"},
-  {"_fused_rms_norm_backward", MIXED, .narrowing = "14"},
+  {"native_dropout", GG_OP_DRAWS, .memory = gg_rule_dropout},
+  {"_softmax", GG_OP_WIDENS_MIXED, .packs = "0"},
+  {"_log_softmax", GG_OP_WIDENS_MIXED, .packs = "0"},
+  {"_softmax_backward_data", GG_OP_WIDENS_MIXED, .memory = gg_rule_softmax_backward},
+  {"_log_softmax_backward_data", GG_OP_WIDENS_MIXED, .packs = "01"},
+  {"native_layer_norm", WIDE, .narrowing = "0--", .packs = "0|"},
+  {"native_layer_norm_backward", MIXED, .narrowing = "156", .packs = "1|0"},
+  {"_fused_rms_norm", MIXED, .narrowing = "0-", .packs = "0|"},
+  {"_fused_rms_norm_backward", MIXED, .narrowing = "14", .packs = "1|0"},
+  {"native_group_norm", .memory = gg_rule_group_norm},
+  {"native_group_norm_backward", .memory = gg_rule_group_norm_backward},
   {"native_batch_norm", MIXED, .also_written = AT(3) | AT(4), .narrowing = "0--"},
   {"_native_batch_norm_legit", MIXED, .narrowing = "0--"},
   {"_batch_norm_with_update", MIXED, .narrowing = "0--"},
-  {"native_batch_norm_backward", MIXED, .narrowing = "122"},
+  {"native_batch_norm_backward", MIXED, .narrowing = "122", .memory = gg_rule_batch_norm_backward},
   {"batch_norm_backward", MIXED, .narrowing = "122"},
   {"batch_norm_update_stats", .also_written = AT(1) | AT(2)},
   {"_thnn_fused_lstm_cell", WIDE},
@@ -107,10 +168,10 @@ static const gg_operator operators[] = {
   {"_ctc_loss_backward", .host_allowed = AT(2) | AT(3) | AT(4)},
 
   /* Attention. */
-  {"_scaled_dot_product_flash_attention", GG_OP_DRAWS},
-  {"_scaled_dot_product_flash_attention_backward"},
-  {"_scaled_dot_product_efficient_attention", GG_OP_DRAWS, .host_results = AT(2) | AT(3)},
-  {"_scaled_dot_product_efficient_attention_backward", .host_allowed = AT(7) | AT(8)},
+  {"_scaled_dot_product_flash_attention", GG_OP_DRAWS, .memory = gg_rule_flash},
+  {"_scaled_dot_product_flash_attention_backward", .memory = gg_rule_flash_backward},
+  {"_scaled_dot_product_efficient_attention", GG_OP_DRAWS, .host_results = gg_efficient_host_results, .memory = gg_rule_efficient},
+  {"_scaled_dot_product_efficient_attention_backward", .host_allowed = AT(7) | AT(8), .memory = gg_rule_efficient_backward},
   {"_scaled_dot_product_cudnn_attention", GG_OP_DRAWS},
 };
 /* clang-format on */

@@ -28,16 +28,19 @@ void gg_drop(gg_booking *booking, int held);
 void gg_place(gg_booking *booking, size_t result);
 void gg_place_all(gg_booking *booking);
 
-/* Holds the copy that tensor.contiguous() would make, if it would make one. */
-int gg_hold_contiguous(gg_booking *booking, const gg_value *tensor);
+/* Holds the copy that tensor.contiguous(memory_format) would make, if it would make one. */
+int gg_hold_packed(gg_booking *booking, const gg_value *tensor, bool channels_last);
 
 /* ---- Tensor arguments ---- */
 
 int64_t gg_extent(const gg_value *tensor, int dim); /* negative counts from the end */
 size_t gg_items(const gg_value *tensor);
 size_t gg_bytes(const gg_value *tensor);
-bool gg_is_contiguous(const gg_value *tensor);
-bool gg_is_channels_last(const gg_value *tensor);
+bool gg_is_packed(const gg_value *tensor, bool channels_last);
+static inline bool gg_is_contiguous(const gg_value *tensor) { return gg_is_packed(tensor, false); }
+bool gg_is_in_order(const gg_value *tensor); /* its strides fall, as a contiguous one's do */
+bool gg_suggests_channels_last(const gg_value *tensor);
+size_t gg_accumulator(const gg_value *tensor); /* the size of the type that it is summed in */
 bool gg_is_half(const gg_value *tensor);
 
 /* ---- blas.c ---- */

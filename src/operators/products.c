@@ -1,4 +1,84 @@
+/* Matrix products and convolution. cuDNN's own workspace varies by card, and is not booked. */
 #include "operators/rules.h"
-void gg_rule_mm(gg_booking *b) { gg_use_blas(b, GG_CUBLAS); }
-void gg_rule_addmm(gg_booking *b) { gg_use_blas(b, GG_CUBLASLT); }
-void gg_rule_vector_product(gg_booking *b) { gg_use_blas(b, GG_CUBLAS); }
+
+/* cuBLAS takes rows or columns that are contiguous and do not overlap. */
+static void hold_for_blas(gg_booking *booking, const gg_value *matrix) {
+  if (matrix->tensor.rank < 2 || gg_is_contiguous(matrix)) return;
+  const int64_t *strides = matrix->tensor.strides + matrix->tensor.rank - 2;
+  bool by_columns = strides[0] == 1 && strides[1] >= gg_extent(matrix, -2);
+  bool by_rows = strides[1] == 1 && strides[0] >= gg_extent(matrix, -1);
+  if (!by_columns && !by_rows) gg_hold(booking, gg_bytes(matrix));
+}
+
+static void multiply(gg_booking *booking, size_t first, gg_blas library) {
+  const gg_value *left = gg_argument(booking->call, first),
+                 *right = gg_argument(booking->call, first + 1);
+  if (!gg_items(left) || !gg_items(right)) return;
+  gg_place_all(booking);
+  hold_for_blas(booking, right);
+  hold_for_blas(booking, left);
+  gg_use_blas(booking, library);
+}
+
+void gg_rule_mm(gg_booking *booking) { multiply(booking, 0, GG_CUBLAS); }
+
+void gg_rule_baddbmm(gg_booking *booking) { multiply(booking, 1, GG_CUBLAS); }
+
+/* cuBLASLt adds a bias vector as part of the product. */
+void gg_rule_addmm(gg_booking *booking) {
+  const gg_value *bias = gg_argument(booking->call, 0), *right = gg_argument(booking->call, 2);
+  bool fused = bias->tensor.rank >= 1 && gg_items(bias) == (size_t)gg_extent(right, 1) &&
+               gg_extent(bias, -1) == gg_extent(right, 1) && gg_is_contiguous(bias) &&
+               !bias->is_complex && gg_argument(booking->call, 3)->number == 1 &&
+               gg_extent(right, 0) > 1 && gg_extent(right, 1) > 1;
+  multiply(booking, 1, fused ? GG_CUBLASLT : GG_CUBLAS);
+}
+
+void gg_rule_vector_product(gg_booking *booking) {
+  gg_place_all(booking);
+  gg_use_blas(booking, GG_CUBLAS);
+}
+
+static bool runs_channels_last(const gg_value *input, const gg_value *weight) {
+  return gg_suggests_channels_last(input) || gg_suggests_channels_last(weight);
+}
+
+void gg_rule_convolution(gg_booking *booking) {
+  const gg_value *input = gg_argument(booking->call, 0), *weight = gg_argument(booking->call, 1);
+  bool last = runs_channels_last(input, weight);
+  gg_hold_packed(booking, input, last);
+  gg_place_all(booking);
+  gg_hold_packed(booking, weight, last);
+}
+
+void gg_rule_convolution_backward(gg_booking *booking) {
+  enum { GRAD, INPUT, WEIGHT, TRANSPOSED = 7, GROUPS = 9, WANTED };
+  const gg_call *call = booking->call;
+  const gg_value *grad = gg_argument(call, GRAD), *input = gg_argument(call, INPUT),
+                 *weight = gg_argument(call, WEIGHT);
+  const int64_t *wanted = gg_argument(call, WANTED)->integers;
+  size_t of_weight = (size_t)wanted[0], of_bias = of_weight + (size_t)wanted[1];
+  bool last = runs_channels_last(input, weight), transposed = gg_argument(call, TRANSPOSED)->number;
+  double groups = gg_argument(call, GROUPS)->number;
+  bool depthwise = groups > 1 && groups == (double)gg_extent(input, 1) && !transposed && !last &&
+                   !gg_is_half(input);
+
+  int input_copy = gg_hold_packed(booking, input, last);
+  /* The gradient is packed once for both results, or else once for each. */
+  bool once = transposed || depthwise || last != gg_suggests_channels_last(grad);
+  int grad_copy = once ? gg_hold_packed(booking, grad, last) : -1;
+  if (depthwise && wanted[1]) gg_place(booking, of_weight);
+  if (wanted[0]) {
+    gg_place(booking, 0);
+    int weight_copy = gg_hold_packed(booking, weight, last);
+    if (!once) gg_drop(booking, gg_hold_packed(booking, grad, last));
+    gg_drop(booking, weight_copy);
+  }
+  if (wanted[1] && !once) grad_copy = gg_hold_packed(booking, grad, last);
+  if (wanted[1]) gg_place(booking, of_weight);
+  gg_drop(booking, grad_copy);
+  gg_drop(booking, input_copy);
+  if (!wanted[2]) return;
+  gg_place(booking, of_bias);
+  gg_book_reduction(booking, grad, ~(uint64_t)2, gg_accumulator(grad));
+}

@@ -1,4 +1,7 @@
-/* The memory rules, by subject. The table in facts.c says which operator has which. */
+/* The memory rules, by subject. The table in facts.c says which operator has which.
+ *
+ * Each was read off PyTorch's own allocations on a driver that does nothing, and
+ * tests/reference/operator_memory.py keeps the two in step. */
 #ifndef GG_RULES_H
 #define GG_RULES_H
 
@@ -7,6 +10,27 @@
 typedef void gg_rule(gg_booking *booking);
 
 /* products.c */
-gg_rule gg_rule_mm, gg_rule_addmm, gg_rule_vector_product;
+gg_rule gg_rule_mm, gg_rule_addmm, gg_rule_baddbmm, gg_rule_vector_product, gg_rule_convolution,
+    gg_rule_convolution_backward;
+
+/* reductions.c */
+gg_rule gg_rule_sum, gg_rule_product_of_all, gg_rule_norm, gg_rule_extreme, gg_rule_extreme_of_all,
+    gg_rule_extreme_index, gg_rule_truth, gg_rule_variance, gg_rule_scan, gg_rule_loss,
+    gg_rule_binary_cross_entropy;
+
+/* The buffers of reducing `input` over the dimensions whose bits are set. */
+void gg_book_reduction(gg_booking *booking, const gg_value *input, uint64_t dims,
+                       size_t accumulator);
+
+/* sorts.c */
+gg_rule gg_rule_sort, gg_rule_embedding_backward, gg_rule_index_put;
+
+/* layers.c */
+gg_rule gg_rule_dropout, gg_rule_softmax_backward, gg_rule_batch_norm_backward, gg_rule_group_norm,
+    gg_rule_group_norm_backward, gg_rule_roll;
+
+/* attention_memory.c */
+gg_rule gg_rule_flash, gg_rule_flash_backward, gg_rule_efficient, gg_rule_efficient_backward;
+uint32_t gg_efficient_host_results(const gg_call *call);
 
 #endif

@@ -19,7 +19,9 @@ def _initialise() -> None:
     _core.start_cache(RELEASE)
     with unobserved():
         generators = [torch.ops.ghostgpu.default_generator(i) for i in range(_core.device_count())]
-    registry.patch(torch.cuda, default_generators=tuple(generators))
+    registry.patch(
+        torch.cuda, default_generators=tuple(generators), _cached_device_count=len(generators)
+    )
 
 
 @binds("_cuda_isInBadFork")

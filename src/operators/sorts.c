@@ -1,0 +1,90 @@
+/* Sorting, and the gradients that sort their indices in order to be deterministic. */
+#include "operators/rules.h"
+
+#define INDEX sizeof(int64_t)
+
+/* CUB's radix sort takes a second copy of the pairs. Its counters depend on CUB's version and its
+ * tuning for the card; this is their size to within a few KiB for each 10,000 pairs. */
+static size_t counters(size_t count) { return count / 3 + 8 * GG_KIB; }
+
+static void radix_sort(gg_booking *booking, size_t count, size_t key_size) {
+  gg_drop(booking, gg_hold(booking, count * (GG_MAX(key_size, 4) + INDEX) + counters(count)));
+}
+
+void gg_rule_sort(gg_booking *booking) {
+  enum { IN_PLACE_UP_TO = 4096, ROW_BY_ROW_FROM = 1000000, SEGMENTED_FROM = 128 };
+  const gg_value *input = gg_argument(booking->call, 0);
+  int rank = input->tensor.rank, dim = (int)gg_argument(booking->call, 2)->number;
+  if (!rank || dim < -rank || dim >= rank) return;
+  size_t length = (size_t)gg_extent(input, dim), count = gg_items(input), rows = count / length;
+  if (length <= IN_PLACE_UP_TO) {
+    if (length > 1) gg_hold(booking, length * INDEX);
+    return;
+  }
+  if (input->tensor.strides[dim < 0 ? dim + rank : dim] != 1) {
+    gg_hold(booking, gg_bytes(input));
+    gg_hold(booking, gg_bytes(input));
+    gg_hold(booking, count * INDEX);
+  }
+  if (rows == 1 || length >= ROW_BY_ROW_FROM) {
+    gg_hold(booking, length * INDEX);
+    radix_sort(booking, length, input->item_size);
+  } else if (rows >= SEGMENTED_FROM) {
+    gg_hold(booking, count * INDEX);
+    gg_hold(booking, count * (input->item_size + INDEX) + 255);
+  } else { /* all items by value, and then stably by row */
+    gg_hold(booking, count * INDEX);
+    gg_hold(booking, count * INDEX);
+    int keys = gg_hold(booking, gg_bytes(input));
+    radix_sort(booking, count, input->item_size);
+    gg_drop(booking, keys);
+    gg_hold(booking, counters(count) * 3 / 4);
+  }
+}
+
+/* Holds the sorted indices and where each came from. */
+static void sort_indices(gg_booking *booking, size_t count, size_t size) {
+  gg_hold(booking, count * size);
+  gg_hold(booking, count * size);
+  int positions = gg_hold(booking, count * size);
+  radix_sort(booking, count, size);
+  gg_drop(booking, positions);
+}
+
+void gg_rule_embedding_backward(gg_booking *booking) {
+  enum { UNSORTED_UP_TO = 3072, ROWS_PER_PARTIAL = 10, SCAN_STATE = 1279 };
+  const gg_call *call = booking->call;
+  const gg_value *grad = gg_argument(call, 0), *indices = gg_argument(call, 1);
+  size_t count = gg_items(indices), size = indices->item_size;
+  gg_hold_packed(booking, indices, false);
+  gg_hold_packed(booking, grad, false);
+  if (count <= UNSORTED_UP_TO && !gg_argument(call, 4)->number) return;
+
+  sort_indices(booking, count, size);
+  gg_place_all(booking);
+  gg_hold(booking, count * size); /* where each run of one index starts */
+  gg_hold(booking, INDEX);
+  int distinct = gg_hold(booking, count * size);
+  gg_drop(booking, gg_hold(booking, SCAN_STATE));
+  gg_drop(booking, distinct);
+  size_t runs = GG_MIN(count, (size_t)gg_argument(call, 2)->number),
+         partials = count / ROWS_PER_PARTIAL + runs;
+  gg_hold(booking, runs * size);
+  gg_hold(booking, runs * size);
+  gg_drop(booking, gg_hold(booking, SCAN_STATE));
+  gg_hold(booking, INDEX);
+  gg_hold(booking, partials * size);
+  gg_hold(booking, partials * (size_t)gg_extent(grad, -1) * gg_accumulator(grad));
+}
+
+void gg_rule_index_put(gg_booking *booking) {
+  const gg_value *indices = gg_argument(booking->call, 1);
+  if (!gg_argument(booking->call, 3)->number) return;
+  size_t count = 0;
+  for (size_t i = 0; i < indices->count; i++) count = GG_MAX(count, gg_items(&indices->tensors[i]));
+  gg_hold_packed(booking, gg_argument(booking->call, 2), false);
+  int wrapped = gg_hold(booking, count * INDEX);
+  gg_hold(booking, count * INDEX); /* the linear index */
+  gg_drop(booking, wrapped);
+  sort_indices(booking, count, INDEX);
+}

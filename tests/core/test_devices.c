@@ -1,0 +1,179 @@
+#include <pthread.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "device/device.h"
+#include "support.h"
+
+TEST(cards_are_accepted_as_people_type_them) {
+  static const char *const cases[][2] = {{"A100", "a100"},
+                                         {"2xa100", "2xa100"},
+                                         {"2 x A100", "2xa100"},
+                                         {"a100-80gb", "a100"},
+                                         {"A100 40GB", "a100-40gb"},
+                                         {"NVIDIA GeForce RTX 4090", "rtx4090"},
+                                         {"4090", "rtx4090"},
+                                         {"rtx 4090", "rtx4090"},
+                                         {"2x4090", "2xrtx4090"},
+                                         {"4090x2", "2xrtx4090"},
+                                         {"2", "2xa100"},
+                                         {"64", "64xa100"},
+                                         {"h100:8", "8xh100"},
+                                         {"8 \xC3\x97 H100", "8xh100"},
+                                         {"2*t4", "2xt4"},
+                                         {"t4 x 4", "4xt4"},
+                                         {"2 t4", "2xt4"},
+                                         {" a100, a100,T4\r\n", "2xa100,t4"},
+                                         {"Tesla T4", "t4"},
+                                         {"H100-SXM5-80GB", "h100"},
+                                         {"v100 16g", "v100"},
+                                         {"2\xC2\xA0x\xC2\xA0l4", "2xl4"},
+                                         {"", "a100"}};
+  for (size_t i = 0; i < GG_COUNTOF(cases); i++) {
+    char spelling[128];
+    uint64_t memory;
+    OK(gg_machine_normalize(cases[i][0], NULL, spelling, sizeof spelling, &memory));
+    assert_string_equal(spelling, cases[i][1]);
+  }
+}
+
+TEST(every_card_is_found_by_its_id_and_its_name) {
+  int count = 0;
+  for (const gg_card *card; (card = gg_card_at(count)); count++) {
+    gg_machine by_id, by_name;
+    OK(gg_machine_parse(card->id, NULL, &by_id));
+    OK(gg_machine_parse(card->name, NULL, &by_name));
+    assert_ptr_equal(by_id.cards[0], card);
+    assert_ptr_equal(by_name.cards[0], card);
+  }
+  assert_int_equal(count, 14);
+}
+
+TEST(sizes_are_binary) {
+  static const struct {
+    const char *text;
+    uint64_t mib;
+  } cases[] = {{"24GB", 24576},  {"24 GiB", 24576},    {"24g", 24576},
+               {"1.5GiB", 1536}, {".5 gb", 512},       {"512MiB", 512},
+               {"1T", 1 << 20},  {"1073741824", 1024}, {" 8Gi\n", 8192}};
+  for (size_t i = 0; i < GG_COUNTOF(cases); i++) {
+    gg_machine machine;
+    OK(gg_machine_parse(NULL, cases[i].text, &machine));
+    assert_int_equal(machine.memory, cases[i].mib * GG_MIB);
+  }
+}
+
+TEST(bad_input_is_named) {
+  static const char *const cases[][3] = {
+      {"a1000", NULL, "mean 'a100'"},     {"rtx4080", NULL, "mean 'rtx4090'"},
+      {"h10", NULL, "mean 'h100'"},       {"a10", NULL, "mean 'a10"},
+      {"l40", NULL, "mean 'l40s'"},       {"n100", NULL, "100'?"},
+      {"v100-32gb", NULL, "mean 'v100'"}, {"0", NULL, "from 1 to 64"},
+      {"65xt4", NULL, "from 1 to 64"},    {"40xt4,40xl4", NULL, "from 1 to 64"},
+      {"-1", NULL, "negative"},           {"t4,", NULL, "empty item"},
+      {"2x", NULL, "unknown card"},       {"t4x99999999999999999999", NULL, "from 1 to 64"},
+      {NULL, "24", "Give a unit"},        {NULL, "GB", "not a size"},
+      {NULL, "1,5GB", "not a size"},      {NULL, "-1GB", "not a size"},
+      {NULL, "0GB", "from 2MiB"},         {NULL, "99999999999999999999999T", "to 16TiB"}};
+  for (size_t i = 0; i < GG_COUNTOF(cases); i++) {
+    gg_machine machine;
+    EXPECT(GG_ERR_INVALID_ARGUMENT, gg_machine_parse(cases[i][0], cases[i][1], &machine));
+    assert_error_has(cases[i][2]);
+  }
+}
+
+TEST(visible_devices_are_read_as_the_driver_reads_them) {
+  static const struct {
+    const char *text;
+    int count, first;
+  } cases[] = {{NULL, 4, 0},    {"", 0},    {"-1", 0},   {"2,0", 2, 2},      {" 1, 3", 2, 1},
+               {"1,9,2", 1, 1}, {"1,1", 0}, {"none", 0}, {"GPU-3c6e", 1, 1}, {"GPU-", 0}};
+  for (size_t i = 0; i < GG_COUNTOF(cases); i++) {
+    int slots[GG_MAX_DEVICES];
+    assert_int_equal(gg_visible_slots(cases[i].text, 4, slots), cases[i].count);
+    if (cases[i].count) assert_int_equal(slots[0], cases[i].first);
+  }
+}
+
+static int in_child(int (*body)(void)) {
+  int status;
+  pid_t child = fork();
+  if (!child) _exit(body());
+  return waitpid(child, &status, 0) == child && WIFEXITED(status) ? WEXITSTATUS(status) : -1;
+}
+
+static int count_with_bad_environment(void) {
+  setenv("GHOSTGPU_GPUS", "no such card", 1);
+  return gg_device_count() == 0 && gg_device_set(0) == GG_ERR_NO_DEVICE;
+}
+
+/* It comes before the tests below, which count this process's devices. */
+TEST(the_count_is_zero_with_nothing_usable) {
+  assert_int_equal(in_child(count_with_bad_environment), 1);
+}
+
+TEST(the_count_is_read_once) {
+  OK(gg_configure("a100,t4", "1GiB"));
+  assert_int_equal(gg_device_count(), 2);
+  setenv("CUDA_VISIBLE_DEVICES", "0", 1);
+  assert_int_equal(gg_device_count(), 2);
+  EXPECT(GG_ERR_STATE, gg_configure("h100", NULL));
+  OK(gg_configure("A100, T4", "1024MB"));
+}
+
+static void *read_device(void *out) { return gg_device_get(out) == GG_OK ? out : NULL; }
+
+TEST(each_thread_has_its_own_device) {
+  int previous, elsewhere = -1;
+  OK(gg_device_exchange(1, &previous));
+  assert_int_equal(previous, 0);
+  pthread_t thread;
+  pthread_create(&thread, NULL, read_device, &elsewhere);
+  pthread_join(thread, NULL);
+  assert_int_equal(elsewhere, 0);
+  EXPECT(GG_ERR_INVALID_DEVICE, gg_device_set(2));
+  EXPECT(GG_ERR_INVALID_ARGUMENT, gg_device_get(NULL));
+  OK(gg_device_exchange(0, &previous));
+  assert_int_equal(previous, 1);
+}
+
+TEST(memory_is_limited_to_the_capacity_beside_the_context) {
+  uint64_t left, total;
+  void *all, *more;
+  OK(gg_memory_info(1, &left, &total));
+  assert_int_equal(left, GG_GIB);
+  assert_int_equal(total, GG_GIB + 118 * GG_MIB);
+  OK(gg_malloc(1, GG_GIB, &all));
+  assert_int_equal(gg_memory_place((char *)all + GG_GIB - 1), 1);
+  EXPECT(GG_ERR_DEVICE_MEMORY, gg_malloc(1, 1, &more));
+  EXPECT(GG_ERR_DEVICE_MEMORY, gg_malloc(0, SIZE_MAX, &more));
+  EXPECT(GG_ERR_INVALID_ARGUMENT, gg_free((char *)all + 512));
+  OK(gg_free(all));
+  EXPECT(GG_ERR_INVALID_ARGUMENT, gg_free(all));
+  OK(gg_memory_info(1, &left, &total));
+  assert_int_equal(left, GG_GIB);
+}
+
+static int allocate_after_fork(void) {
+  void *address;
+  return gg_malloc(0, 1, &address) == GG_ERR_FORKED;
+}
+
+TEST(a_forked_child_cannot_use_the_devices) { assert_int_equal(in_child(allocate_after_fork), 1); }
+
+int main(void) {
+  unsetenv("CUDA_VISIBLE_DEVICES");
+  const struct CMUnitTest tests[] = {
+      cmocka_unit_test(cards_are_accepted_as_people_type_them),
+      cmocka_unit_test(every_card_is_found_by_its_id_and_its_name),
+      cmocka_unit_test(sizes_are_binary),
+      cmocka_unit_test(bad_input_is_named),
+      cmocka_unit_test(visible_devices_are_read_as_the_driver_reads_them),
+      cmocka_unit_test(the_count_is_zero_with_nothing_usable),
+      cmocka_unit_test(the_count_is_read_once),
+      cmocka_unit_test(each_thread_has_its_own_device),
+      cmocka_unit_test(memory_is_limited_to_the_capacity_beside_the_context),
+      cmocka_unit_test(a_forked_child_cannot_use_the_devices),
+  };
+  return cmocka_run_group_tests(tests, NULL, NULL);
+}

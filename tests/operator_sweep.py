@@ -1,0 +1,150 @@
+"""Compare the operators of PyTorch's own op_db on the device with the CPU, forward and backward.
+
+usage: ghostgpu run operator_sweep.py [--graph] [--dtype NAME] [--samples N] [--part I/N] [PATTERN]
+With --graph each forward is captured and replayed. Prints each disagreement, and exits 1 if any.
+"""
+
+import argparse
+import itertools
+import re
+import sys
+import warnings
+
+import torch
+from torch.testing._internal.common_methods_invocations import op_db
+from torch.utils._pytree import tree_leaves, tree_map
+
+# Operators whose results cannot be compared with the CPU's, and why.
+EXCEPTIONS = {
+    "uninitialised results": r"(new_)?empty(_like|_strided|_permuted)?$",
+    "random results": r"(rand|normal|uniform|bernoulli|multinomial|cauchy|exponential|geometric|log_normal)"
+    r"|nn\.functional\.(.*dropout|rrelu|multi_head_attention|scaled_dot_product|fractional_max)"
+    r"|(pca|svd)_lowrank",
+    "only CUDA has them, so the CPU has nothing to compare": r"jiterator|torch\.ops\.aten\._(flash|efficient)",
+    "only the CPU has them": r"sparse\.mm\.reduce|.*_for_cpu",
+    "the samples read storage outside their tensors": r"as_strided.*partial_views|resize_",
+}
+CANNOT_CAPTURE = re.compile(r"captur")
+
+
+def full_name(op):
+    return f"{op.name}.{op.variant_test_name}" if op.variant_test_name else op.name
+
+
+def to_cpu(value):
+    if isinstance(value, torch.Tensor):
+        return value.detach().cpu().requires_grad_(value.requires_grad)
+    is_device = isinstance(value, str | torch.device) and str(value).startswith("cuda")
+    return "cpu" if is_device else value
+
+
+def dense(value):
+    return (
+        value.to_dense()
+        if isinstance(value, torch.Tensor) and value.layout != torch.strided
+        else value
+    )
+
+
+def captured(function):
+    """Return the result of a replay, or None if CUDA could not capture the function either."""
+    graph = torch.cuda.CUDAGraph()
+    torch.cuda.synchronize()
+    try:
+        with torch.cuda.stream(torch.cuda.Stream()):
+            graph.capture_begin()
+            try:
+                result = function()
+            finally:
+                graph.capture_end()
+    except torch.AcceleratorError as error:
+        if CANNOT_CAPTURE.search(str(error)):
+            return None
+        raise
+    graph.replay()
+    return result
+
+
+def gradients(inputs, result):
+    leaves = [t for t in tree_leaves(inputs) if isinstance(t, torch.Tensor) and t.requires_grad]
+    outputs = [
+        dense(t) for t in tree_leaves(result) if isinstance(t, torch.Tensor) and t.requires_grad
+    ]
+    if not (leaves and outputs):
+        return []
+    return torch.autograd.grad(
+        outputs, leaves, [torch.ones_like(t) for t in outputs], allow_unused=True
+    )
+
+
+def compare(op, sample, dtype, graph):
+    on_device = sample.input, sample.args, sample.kwargs
+    on_cpu = tree_map(to_cpu, on_device)
+    try:
+        with warnings.catch_warnings(record=True) as on_cpu_warned:
+            expected = op(on_cpu[0], *on_cpu[1], **on_cpu[2])
+        expected = [expected, [] if graph else gradients(on_cpu, expected)]
+    except (RuntimeError, AssertionError):
+        return  # the CPU lacks this case
+
+    def call():
+        return op(sample.input, *sample.args, **sample.kwargs)
+
+    with warnings.catch_warnings(record=True) as warned:
+        got = captured(call) if graph else call()
+    resized = [[w for w in seen if "resized" in str(w.message)] for seen in (warned, on_cpu_warned)]
+    assert resized[1] or not resized[0], resized[0][0].message
+    if got is None and graph:
+        return
+    got = [got, [] if graph else gradients(on_device, got)]
+    tolerance = {torch.float16: 2e-2, torch.bfloat16: 1e-1}.get(dtype, 1e-3)
+    for ours, theirs in zip(tree_leaves(got), tree_leaves(expected), strict=True):
+        if isinstance(ours, torch.Tensor):
+            options = {"rtol": tolerance, "atol": tolerance, "equal_nan": True}
+            torch.testing.assert_close(dense(ours).cpu(), dense(theirs), **options)
+
+
+def main():
+    parser = argparse.ArgumentParser()
+    parser.add_argument("pattern", nargs="?", default="")
+    parser.add_argument("--dtype", default="float32")
+    parser.add_argument("--samples", type=int)
+    parser.add_argument("--part", default="0/1")
+    parser.add_argument("--graph", action="store_true")
+    options = parser.parse_args()
+    dtype, (part, parts) = getattr(torch, options.dtype), map(int, options.part.split("/"))
+    warnings.simplefilter("always")
+    warnings.showwarning = lambda *args: None
+
+    chosen = [
+        op
+        for op in op_db[part::parts]
+        if re.search(options.pattern, full_name(op))
+        and op.supports_dtype(dtype, "cuda")
+        and not any(re.match(pattern, full_name(op)) for pattern in EXCEPTIONS.values())
+    ]
+    failed = 0
+    for op in chosen:
+        torch.manual_seed(0)
+        grad = (
+            op.supports_autograd
+            and dtype in op.supported_backward_dtypes("cuda")
+            and not options.graph
+        )
+        try:
+            for sample in itertools.islice(
+                op.sample_inputs("cuda", dtype, requires_grad=grad), options.samples
+            ):
+                compare(op, sample, dtype, options.graph)
+        except Exception as error:
+            failed += 1
+            print(
+                f"{full_name(op)}: {type(error).__name__}: {' '.join(str(error).split())[:200]}",
+                flush=True,
+            )
+    print(f"{len(chosen) - failed} of {len(chosen)} operators agree")
+    return failed > 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,48 @@
+"""Starting programs as a user would."""
+
+import os
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+ROOT = Path(__file__).parents[1]
+GHOSTGPU = [sys.executable, "-m", "ghostgpu"]
+
+
+def plain_environment(**extra):
+    """Return this environment as it was before ghostgpu was enabled."""
+    kept = {
+        name: value
+        for name, value in os.environ.items()
+        if name != "PYTHONPATH" and (name == "GHOSTGPU_CACHE" or not name.startswith("GHOSTGPU_"))
+    }
+    return kept | {name: str(value) for name, value in extra.items()}
+
+
+def start(command, **env):
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "stdin": subprocess.DEVNULL}
+    return subprocess.Popen(command, env=plain_environment(**env), text=True, **pipes)
+
+
+def finish(process, status=0):
+    """Wait, and check the exit status unless that is None."""
+    try:
+        stdout, stderr = process.communicate(timeout=600)
+    finally:
+        process.kill()
+    assert status in (None, process.returncode), f"exit {process.returncode}\n{stdout[-2000:]}\n{stderr[-3000:]}"
+    return subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)
+
+
+def run(command, status=0, **env):
+    return finish(start(command, **env), status)
+
+
+def python(source):
+    return [sys.executable, "-c", textwrap.dedent(source)]
+
+
+def emulated(source, *options, status=0, **env):
+    """Run source, with torch imported, under `ghostgpu run`."""
+    return run([*GHOSTGPU, "run", *options, "--", *python("import torch\n" + textwrap.dedent(source))], status, **env)

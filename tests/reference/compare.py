@@ -1,0 +1,63 @@
+"""Run a script that prints JSON lines on the null driver and on ghostgpu, and report differences.
+
+usage: compare.py TOLERANCE SCRIPT [ARGUMENT...]
+"""
+
+import itertools
+import json
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+HERE = Path(__file__).parent
+CAPABILITIES = {"a100": "80", "t4": "75", "rtx3090": "86", "h100": "90", "b200": "100"}
+
+
+def figures(script, *arguments, card="a100", env=None):
+    """Return the reference's lines and ghostgpu's, as pairs."""
+    program = [HERE / script, *arguments]
+    commands = (
+        ["env", f"NULL_GPU_CAPABILITY={CAPABILITIES[card]}", sys.executable, HERE / "launcher.py"],
+        [sys.executable, "-m", "ghostgpu", "run", "--gpus", f"2x{card}", "--memory", "80GiB", "--races", "error"],
+    )
+
+    def lines(command):
+        output = subprocess.check_output([*command, *program], env=env, text=True)
+        return [json.loads(line) for line in output.splitlines() if line.startswith("{")]
+
+    with ThreadPoolExecutor(2) as pool:
+        pairs = list(zip(*pool.map(lines, commands), strict=True))
+    assert pairs, f"{script} printed nothing"
+    return pairs
+
+
+def in_runs(trace):
+    """The order of neighbouring frees makes no difference to the allocator."""
+    runs = itertools.groupby(trace, lambda size: size > 0)
+    return [size for allocates, run in runs for size in (run if allocates else sorted(run))]
+
+
+def distance(wanted, got):
+    if isinstance(wanted, list):
+        pairs = zip(in_runs(wanted), in_runs(got), strict=False)
+        return max((distance(*pair) for pair in pairs), default=0) if len(wanted) == len(got) else 1
+    return abs(got - wanted) / max(abs(wanted), 1) if isinstance(wanted, int) else float(got != wanted)
+
+
+def differences(pairs):
+    """Return each figure's relative difference with a description, the largest first."""
+    found = [
+        (distance(value, got[key]), f"{wanted['name']}: {key} is {got[key]}, the reference has {value}")
+        for wanted, got in pairs
+        for key, value in wanted.items()
+        if value != got[key]
+    ]
+    return sorted(found, reverse=True)
+
+
+if __name__ == "__main__":
+    found = differences(figures(*sys.argv[2:]))
+    beyond = [text for difference, text in found if difference > float(sys.argv[1])]
+    print(*beyond[:5], f"largest difference {found[0][0] if found else 0:.2%}", sep="\n")
+    sys.exit(bool(beyond))

@@ -1,0 +1,40 @@
+"""Programs distilled from public bug reports. Each one's header says how it ends on a GPU."""
+
+import re
+import runpy
+
+import pytest
+import torch
+from processes import GHOSTGPU, ROOT, run
+
+from ghostgpu import RaceError
+
+
+def programs(kind):
+    return pytest.mark.parametrize("program", sorted(ROOT.glob(f"tests/cases/{kind}_*.py")), ids=lambda p: p.stem)
+
+
+def run_here(program):
+    runpy.run_path(str(program), run_name="__main__")
+    for device in (0, 1):
+        torch.cuda.synchronize(device)
+
+
+@programs("runs")
+def test_it_runs(program):
+    run_here(program)
+
+
+@programs("race")
+def test_its_race_is_caught(program):
+    with pytest.raises(RaceError, match=re.escape(program.name)):
+        run_here(program)
+
+
+@programs("fails")
+def test_it_fails_as_on_a_card(program):
+    header = dict(re.findall(r"^# (\w+): (.*)$", program.read_text(), re.M))
+    _, exception, message = header["expect"].split(" ", 2)
+    memory = ["--memory", header["memory"]] if "memory" in header else []
+    done = run([*GHOSTGPU, "run", "--gpus", header["gpus"], *memory, "--races", "error", program], status=1)
+    assert re.search(rf"\b{exception}: (?s:.*)(?:{message})", done.stderr), done.stderr[-500:]

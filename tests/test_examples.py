@@ -1,0 +1,24 @@
+"""The examples, on pretrained models, which the first run downloads."""
+
+import re
+
+from processes import GHOSTGPU, ROOT, run
+
+
+def output_of(name):
+    example = ROOT / "examples" / name
+    assert "ghost" not in example.read_text().lower()
+    return run([*GHOSTGPU, "run", "--races", "error", example]).stdout
+
+
+def test_gpt2_generates_the_cpus_tokens_and_learns():
+    output = output_of("finetune_gpt2.py")
+    losses = [float(loss) for loss in re.findall(r"loss (\S+)", output)]
+    assert "same tokens as on the CPU: True" in output
+    assert losses[-1] < 0.6 * losses[0]
+
+
+def test_resnet_agrees_with_the_cpu():
+    output = output_of("classify_image.py")
+    assert "same class as on the CPU: True" in output
+    assert float(output.split("logit: ")[1]) < 1e-3
