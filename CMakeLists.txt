@@ -54,6 +54,15 @@ if(CMAKE_SYSTEM_NAME STREQUAL Linux)
   target_link_options(ghostgpu PRIVATE LINKER:-Bsymbolic-functions)
 endif()
 
+# A small operator passes through some forty small functions, in a dozen files.
+if(SKBUILD AND CMAKE_C_COMPILER_ID STREQUAL GNU)
+  include(CheckIPOSupported)
+  check_ipo_supported(RESULT optimises_across_files)
+  set_target_properties(ghostgpu_objects ghostgpu PROPERTIES
+                        INTERPROCEDURAL_OPTIMIZATION ${optimises_across_files})
+  set_property(SOURCE ${loop_sources} APPEND PROPERTY COMPILE_OPTIONS -fno-lto)
+endif()
+
 if(SKBUILD)
   add_subdirectory(python)
 else()

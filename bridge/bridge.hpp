@@ -11,6 +11,9 @@ namespace ghostgpu {
 
 using torch::jit::Stack;
 
+// About how many half-precision items convolution and attention widen at a time.
+constexpr int64_t kWidenedItems = 1 << 21;
+
 // ---- runtime/errors.cpp ----
 
 // Throws the exception that PyTorch would for the core's last failure.

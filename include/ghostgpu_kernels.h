@@ -113,7 +113,7 @@ typedef enum gg_op {
   GG_MUL_SCALED, /* a * b * c */
   GG_CLAMP,      /* min(max(a, b), c) */
   GG_WHERE,      /* a != 0 ? b : c */
-  GG_GATE,       /* b <= c ? 0 : a */
+  GG_GATE,       /* a <= d ? c : b */
   GG_ADDCMUL,    /* a + b * c * d */
   /* For integers */
   GG_AND,

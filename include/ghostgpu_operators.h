@@ -4,6 +4,7 @@
 #define GHOSTGPU_OPERATORS_H
 
 #include "ghostgpu_framework.h"
+#include "ghostgpu_kernels.h"
 
 #ifdef __cplusplus
 extern "C" {
@@ -47,12 +48,13 @@ typedef struct gg_booking gg_booking;
 
 enum {
   GG_OP_WAITS = 1,         /* the host waits for its result, as for a data-dependent shape */
-  GG_OP_NEUTRAL = 2,       /* its CPU kernel only handles metadata, and serves any device */
+  GG_OP_NEUTRAL = 2,       /* its CPU kernel touches no items itself, and serves any device */
   GG_OP_WIDENS = 4,        /* it computes half-precision tensors in float32 */
   GG_OP_WIDENS_MIXED = 8,  /* it takes half precision beside float32 */
   GG_OP_WHOLE = 16,        /* it is composite, but would choose among GPU libraries */
   GG_OP_UNSTRUCTURED = 32, /* its out= overload would warn about the result that it is given */
-  GG_OP_DRAWS = 64         /* it uses the default generator, and has no argument for one */
+  GG_OP_DRAWS = 64,        /* it uses the default generator, and has no argument for one */
+  GG_OP_MULTIPLIES = 128   /* it is not widened where the host multiplies bfloat16 itself */
 };
 
 /* The masks have a bit for each argument, or result, by position. */
@@ -66,6 +68,8 @@ typedef struct gg_operator {
   const char *narrowing;  /* for each widened result, the digit of the argument whose dtype it
                            * takes, or '-' for float32; by default the first argument's */
   const char *float_only; /* the kernel's name in the error for an integer dtype */
+  uint32_t batched;       /* the leading ones, which are widened a few samples at a time */
+  unsigned random_words;  /* how far it moves the generator, if its CPU kernel does the drawing */
   /* The arguments that the kernel makes contiguous, as digits in order, with '|' where it allocates
    * its results. After a leading '*', channels-last counts as contiguous. */
   const char *packs;
@@ -91,6 +95,28 @@ GG_CHECKED gg_operator_book(const gg_operator *op, const gg_call *call);
 
 /* Whether CUDA would run batch_norm with cuDNN, which saves a contiguous copy of the input. */
 GG_API bool gg_cudnn_takes_batch_norm(const gg_value *input, const gg_value *weight);
+
+/* ---- The core's kernels in place of the CPU's ---- */
+
+/* The caller gives the two arrays, with room for GG_MAX_RANK. */
+typedef struct gg_layout {
+  int64_t *sizes, *strides; /* the latter unset if `is_contiguous` */
+  int64_t items;
+  int rank;
+  bool is_contiguous;
+} gg_layout;
+
+/* The shape and strides that PyTorch gives an element-wise result. `has_scalar` says that a CPU
+ * scalar is an operand too. False if the tensors do not broadcast. */
+GG_API bool gg_elementwise_layout(const gg_tensor *tensors, size_t count, bool has_scalar,
+                                  gg_layout *out_layout);
+
+/* The most items for which the kernel is faster than PyTorch's on the generic path. */
+GG_API int64_t gg_map_limit(gg_op op, gg_dtype dtype);
+GG_API int64_t gg_reduce_limit(gg_reduction reduction, gg_dtype dtype);
+
+/* Whether the host has instructions that multiply bfloat16 faster than float32. */
+GG_API bool gg_host_multiplies_bf16(void);
 
 /* ---- cuBLAS workspaces ---- */
 

@@ -25,9 +25,9 @@ struct Attention {
   gg_generator_state random{};
 
   Attention(const Arguments& arguments, bool causal_from_end)
-      : query(wide(arguments.tensor("query"))),
-        key(wide(arguments.tensor("key"))),
-        value(wide(arguments.tensor("value"))),
+      : query(arguments.tensor("query")),
+        key(arguments.tensor("key")),
+        value(arguments.tensor("value")),
         bias(wide(arguments.tensor("attn_bias"))),
         dropout(arguments["dropout_p"].toDouble()),
         scale(arguments["scale"].toOptional<double>().value_or(1 / std::sqrt(query.size(3)))),
@@ -35,7 +35,11 @@ struct Attention {
     if (causal && causal_from_end) diagonal = key.size(2) - query.size(2);
     if (bias.defined())
       bias = bias.expand({query.size(0), query.size(1), query.size(2), key.size(2)});
-    if (dropout > 0 && arguments.generator) random = gg_generator_advance(arguments.generator, 4);
+    // Flash attention, whose mask counts from the end, takes 32 words for each head.
+    if (dropout > 0 && arguments.generator)
+      random = gg_generator_advance(
+          arguments.generator,
+          query.size(0) * query.size(1) * (causal_from_end ? 32 : query.size(2) * key.size(2)));
   }
 
   bool cpu_can_fuse() const {
@@ -64,15 +68,79 @@ struct Attention {
         .mul_(dropout < 1 ? 1 / (1 - dropout) : 0);
   }
 
+  using Results = std::array<Tensor, 4>;
+  using Cut = c10::function_ref<Tensor(const Tensor&)>;
+  using Compute = c10::function_ref<Results(const Attention& piece, Cut cut, const at::Generator&)>;
+
+  Attention mapped(Cut cut) const {
+    Attention piece = *this;
+    for (Tensor* tensor : {&piece.query, &piece.key, &piece.value, &piece.bias})
+      if (tensor->defined()) *tensor = cut(*tensor);
+    return piece;
+  }
+
+  // Widens half precision a few batches or heads at a time. The first `rounded` results are then
+  // narrowed again; the others stay float32.
+  Results in_pieces(size_t rounded, Compute compute) const {
+    const at::Generator generator = dropout > 0 ? host_generator(random) : at::Generator();
+    const int64_t batches = query.size(0), heads = key.size(1);
+    const bool is_native = query.scalar_type() == c10::kBFloat16 && gg_host_multiplies_bf16();
+    if (query.itemsize() >= 4 || (is_native && cpu_can_fuse() && !bias.defined()))
+      return compute(*this, [](const Tensor& tensor) { return tensor; }, generator);
+    const int64_t items = query.numel() + key.numel() + value.numel();
+    const auto widen = [](const Tensor& tensor) { return wide(tensor); };
+    if (items <= kWidenedItems) return compute(mapped(widen), widen, generator);
+
+    const int64_t most = std::max<int64_t>(kWidenedItems * batches * heads / items, 1);
+    const int64_t head_step = std::min(most, heads), batch_step = most / head_step;
+    Results whole;
+    for (int64_t b = 0; b < batches; b += batch_step) {
+      for (int64_t h = 0; h < heads; h += head_step) {
+        const auto part = [&](const Tensor& tensor) {
+          const int64_t each = tensor.size(1) / heads;
+          return tensor.slice(0, b, b + batch_step).slice(1, h * each, (h + head_step) * each);
+        };
+        const auto cut = [&](const Tensor& tensor) { return wide(part(tensor)); };
+        const Attention piece = mapped(cut);
+        const Results results = compute(piece, cut, generator);
+        for (size_t i = 0; i < results.size() && results[i].defined(); i++) {
+          c10::DimVector sizes(results[i].sizes());
+          sizes[0] = batches;
+          sizes[1] = sizes[1] / piece.key.size(1) * heads;
+          if (!whole[i].defined()) whole[i] = (i < rounded ? query : results[i]).new_empty(sizes);
+          part(whole[i]).copy_(results[i]);
+        }
+      }
+    }
+    return whole;
+  }
+
   // The output and the log-sum-exp of each row.
   std::tuple<Tensor, Tensor> forward() const {
+    const Results results =
+        in_pieces(1, [](const Attention& piece, Cut, const at::Generator& generator) {
+          const auto [output, sums] = piece.attend(generator);
+          return Results{output, sums};
+        });
+    return {results[0], results[1]};
+  }
+
+  // The gradients of the query, key, value and, if wanted, bias.
+  Results backward(const Arguments& arguments, const Tensor& grad, bool of_bias) const {
+    const Tensor sums = arguments.tensor("logsumexp").flatten(2).narrow(2, 0, query.size(2));
+    return in_pieces(3, [&](const Attention& piece, Cut cut, const at::Generator& generator) {
+      return piece.gradients(cut(grad), cut(arguments.tensor("out")), cut(sums), of_bias,
+                             generator);
+    });
+  }
+
+  std::tuple<Tensor, Tensor> attend(const at::Generator& generator) const {
     if (cpu_can_fuse())
       return at::_scaled_dot_product_flash_attention_for_cpu(query, key, value, 0, causal,
                                                              optional_bias(), scale);
     const Tensor output =
         query.new_empty({query.size(0), query.size(1), query.size(2), value.size(3)});
     const Tensor sums = query.new_empty(query.sizes().slice(0, 3));
-    const at::Generator generator = host_generator(random);
     for (int64_t b = 0; b < query.size(0); b++) {
       for (int64_t h = 0; h < query.size(1); h++) {
         const Tensor weights = scores(b, h), sum = weights.logsumexp(1);
@@ -86,11 +154,8 @@ struct Attention {
     return {output, sums};
   }
 
-  // The gradients of the query, key, value and, if wanted, bias.
-  std::array<Tensor, 4> backward(const Arguments& arguments, const Tensor& grad_output,
-                                 bool of_bias) const {
-    const Tensor grad = wide(grad_output), output = wide(arguments.tensor("out"));
-    const Tensor sums = arguments.tensor("logsumexp").flatten(2).narrow(2, 0, query.size(2));
+  Results gradients(const Tensor& grad, const Tensor& output, const Tensor& sums, bool of_bias,
+                    const at::Generator& generator) const {
     if (cpu_can_fuse() && !of_bias) {
       const auto [q, k, v] = at::_scaled_dot_product_flash_attention_for_cpu_backward(
           grad, query, key, value, output, sums, 0, causal, optional_bias(), scale);
@@ -99,7 +164,6 @@ struct Attention {
     std::array<Tensor, 4> grads{query.new_zeros(query.sizes()), key.new_zeros(key.sizes()),
                                 value.new_zeros(value.sizes())};
     if (of_bias) grads[3] = bias.new_empty(bias.sizes());
-    const at::Generator generator = host_generator(random);
     for (int64_t b = 0; b < query.size(0); b++) {
       for (int64_t h = 0; h < query.size(1); h++) {
         const int64_t shared = h / group();

@@ -1,22 +1,10 @@
-// Dropout, RMS norm and the other small operators that PyTorch's layers choose on CUDA.
+// RMS norm and the other small operators that PyTorch's layers choose on CUDA.
 #include <ATen/ops/log_sigmoid.h>
 
 #include "adapters.hpp"
 
 namespace ghostgpu {
 namespace {
-
-// The CPU's kernel would draw from the CPU's generator.
-Stack dropout(const Arguments& arguments) {
-  const at::Tensor input = arguments.tensor("input");
-  const double keep = 1 - arguments["p"].toDouble();
-  const at::Tensor mask = input.to(c10::kBool, false, true);
-  if (!arguments["train"].toOptional<bool>().value_or(true))
-    return {input.clone(), mask.fill_(true)};
-  mask.bernoulli_(keep,
-                  host_generator(gg_generator_advance(arguments.generator, input.numel() ? 4 : 0)));
-  return {input.mul(mask).mul_(keep > 0 ? 1 / keep : 0), mask};
-}
 
 std::vector<int64_t> normalized_dims(const Arguments& arguments) {
   std::vector<int64_t> dims(arguments["normalized_shape"].toListRef().size());
@@ -83,7 +71,6 @@ void answer_no(const c10::OperatorHandle& op, Stack* stack) {
 void install_adapters() {
   install_attention();
   install_recurrent();
-  adapt("native_dropout", "", dropout);
   adapt("log_sigmoid_forward", "", log_sigmoid);
   adapt("log_sigmoid_backward", "", log_sigmoid_backward);
   serve("_batch_norm_impl_index", "",

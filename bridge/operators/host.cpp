@@ -28,6 +28,8 @@ bool should_widen(const Operator& op, const Stack& stack) {
       any_half |= is_half(tensor.scalar_type());
       mixed |= tensor.scalar_type() != *first;
     });
+  if (flags & GG_OP_MULTIPLIES && first == c10::kBFloat16 && gg_host_multiplies_bf16())
+    return false;
   return any_half && flags & (mixed ? GG_OP_WIDENS_MIXED : GG_OP_WIDENS);
 }
 
@@ -73,12 +75,54 @@ void run_widened(const Operator& op, Stack& stack, gg_generator* generator) {
     });
 }
 
+// The samples that a convolution widens at a time; 0 if it can take all of them.
+int64_t samples_per_slice(const Operator& op, const Stack& stack) {
+  if (!op.facts->batched || !stack[0].toTensor().dim()) return 0;
+  const int64_t samples = stack[0].toTensor().size(0);
+  int64_t items = 0;
+  for (size_t i = 0; has_bit(op.facts->batched, i); i++) {
+    const at::Tensor& tensor = stack[i].toTensor();
+    if (!tensor.dim() || tensor.size(0) != samples) return 0;
+    items += tensor.numel();
+  }
+  return items > kWidenedItems ? std::max<int64_t>(kWidenedItems * samples / items, 1) : 0;
+}
+
+// The first result has a row for each sample. The others are sums over them, and are rounded last.
+void run_in_slices(const Operator& op, Stack& stack, int64_t step) {
+  const at::Tensor first = stack[0].toTensor();
+  for (size_t i = 0; i < stack.size(); i++)
+    if (!has_bit(op.facts->batched, i)) stack[i] = widen(op.schema().arguments()[i], stack[i]);
+  std::vector<at::Tensor> results(op.schema().returns().size());
+  for (int64_t begin = 0; begin < first.size(0); begin += step) {
+    Stack slice = stack;
+    for (size_t i = 0; has_bit(op.facts->batched, i); i++)
+      slice[i] = slice[i].toTensor().slice(0, begin, begin + step).to(c10::kFloat);
+    run_as_given(op, slice, nullptr);
+    for (size_t i = 1; i < slice.size(); i++)
+      results[i] =
+          results[i].defined() ? results[i].add_(slice[i].toTensor()) : slice[i].toTensor();
+    const at::Tensor& rows = slice[0].toTensor();
+    if (!rows.defined()) continue;
+    c10::DimVector sizes(rows.sizes());
+    sizes[0] = first.size(0);
+    if (!begin) results[0] = first.new_empty({0}).resize_(sizes, rows.suggest_memory_format());
+    results[0].slice(0, begin, begin + step).copy_(rows);
+  }
+  stack.clear();
+  for (const at::Tensor& result : results)
+    stack.emplace_back(result.defined() ? result.to(first.scalar_type()) : result);
+}
+
 }  // namespace
 
 void run_on_host(const Operator& op, Stack& stack, gg_generator* generator) {
   if (op.generator_at >= 0)
-    stack[op.generator_at] = host_generator(gg_generator_advance(generator, 4));
-  (should_widen(op, stack) ? run_widened : run_as_given)(op, stack, generator);
+    stack[op.generator_at] =
+        host_generator(gg_generator_advance(generator, op.facts->random_words));
+  if (!should_widen(op, stack)) return run_as_given(op, stack, generator);
+  if (const int64_t step = samples_per_slice(op, stack)) return run_in_slices(op, stack, step);
+  run_widened(op, stack, generator);
 }
 
 const c10::IValue& Arguments::operator[](std::string_view name) const {

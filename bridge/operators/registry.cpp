@@ -96,7 +96,8 @@ KernelFunction choose(const OperatorHandle& op, DispatchKey host_key,
   const unsigned flags = gg_operator_find(native.name, native.overload)->flags;
   const auto* host = registered(op, host_key);
   if (flags & GG_OP_WHOLE) return through_host(host_key, native.checker);
-  if (host && (flags & GG_OP_NEUTRAL || is_view(op.schema()))) return host->kernel;
+  if (host && is_view(op.schema())) return host->kernel;
+  if (host && flags & GG_OP_NEUTRAL) return on_device(host->kernel, native.checker);
   if (host && host_key != DispatchKey::CPU && gg_operator_builds_layout(native.name))
     return host->kernel;
 

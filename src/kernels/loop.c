@@ -101,7 +101,7 @@ bool gg_tile_next(gg_tile *tile, int64_t most) {
   if (tile->rows) {
     int axis = tile->rows > 1;
     int64_t by = axis ? tile->rows : tile->columns;
-    for (; tile->index[axis] + by == axes[axis].size; axis++, by = 1)
+    for (; axis + 1 < tile->loop->rank && tile->index[axis] + by == axes[axis].size; axis++, by = 1)
       move(tile, axis, -tile->index[axis]);
     move(tile, axis, by);
   }

@@ -133,7 +133,7 @@ static void compute_batches(void *context, int64_t begin, int64_t end) {
     return;
   }
   char *scratch[ADDEND] = {0};
-  for (size_t k = 0, at = 0; k < ADDEND; at += run->room[k++])
+  for (size_t k = 0, at = 0; block && k < ADDEND; at += run->room[k++])
     if (run->room[k]) scratch[k] = (char *)block + at;
   for (int64_t batch = begin; batch < end; batch++)
     for (int64_t row = 0; row < out->sizes[0]; row += run->side)

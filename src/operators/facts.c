@@ -5,6 +5,7 @@
 
 #define AT(position) (1u << (position))
 #define WIDE GG_OP_WIDENS
+#define PRODUCT (GG_OP_WIDENS | GG_OP_MULTIPLIES)
 #define MIXED (GG_OP_WIDENS | GG_OP_WIDENS_MIXED)
 
 /* A boolean index is turned into positions, whose number the host must learn. A mask with a single
@@ -82,18 +83,18 @@ static const gg_operator operators[] = {
   {"_embedding_bag_forward_only", .indexed = AT(0)},
 
   /* Products. */
-  {"mm", WIDE, .float_only = "addmm_cuda", .memory = gg_rule_mm},
-  {"addmm", WIDE, .float_only = "addmm_cuda", .memory = gg_rule_addmm},
+  {"mm", PRODUCT, .float_only = "addmm_cuda", .memory = gg_rule_mm},
+  {"addmm", PRODUCT, .float_only = "addmm_cuda", .memory = gg_rule_addmm},
   {"_addmm_activation", WIDE, .float_only = "addmm_cuda", .memory = gg_rule_addmm},
-  {"bmm", WIDE, .float_only = "baddbmm_cuda", .memory = gg_rule_mm},
-  {"baddbmm", WIDE, .float_only = "baddbmm_cuda", .memory = gg_rule_baddbmm},
+  {"bmm", PRODUCT, .float_only = "baddbmm_cuda", .memory = gg_rule_mm},
+  {"baddbmm", PRODUCT, .float_only = "baddbmm_cuda", .memory = gg_rule_baddbmm},
   {"addbmm", WIDE, .float_only = "addmm_cuda", .memory = gg_rule_vector_product},
   {"addmv", WIDE, .float_only = "addmv_impl_cuda", .memory = gg_rule_vector_product},
   {"dot", WIDE, .float_only = "dot", .memory = gg_rule_vector_product},
   {"vdot", WIDE, .float_only = "dot", .memory = gg_rule_vector_product},
-  {"convolution", WIDE | GG_OP_WHOLE, .memory = gg_rule_convolution},
-  {"_convolution", WIDE | GG_OP_WHOLE, .memory = gg_rule_convolution},
-  {"convolution_backward", WIDE | GG_OP_WHOLE, .memory = gg_rule_convolution_backward},
+  {"convolution", PRODUCT | GG_OP_WHOLE, .batched = AT(0), .memory = gg_rule_convolution},
+  {"_convolution", PRODUCT | GG_OP_WHOLE, .batched = AT(0), .memory = gg_rule_convolution},
+  {"convolution_backward", PRODUCT | GG_OP_WHOLE, .batched = AT(0) | AT(1), .memory = gg_rule_convolution_backward},
 
   /* Reductions, scans and sorts. */
   {"sum", .memory = gg_rule_sum},
@@ -105,6 +106,8 @@ static const gg_operator operators[] = {
   {"linalg_vector_norm", .memory = gg_rule_norm},
   {"amax", .memory = gg_rule_extreme},
   {"amin", .memory = gg_rule_extreme},
+  {"max.dim", .memory = gg_rule_extreme_index},
+  {"min.dim", .memory = gg_rule_extreme_index},
   {"max.dim_max", .memory = gg_rule_extreme_index},
   {"min.dim_min", .memory = gg_rule_extreme_index},
   {"max", .memory = gg_rule_extreme_of_all},
@@ -142,8 +145,23 @@ static const gg_operator operators[] = {
   {"upsample_nearest2d_backward", .packs = "*0"},
   {"upsample_bilinear2d_backward", .packs = "*0"},
 
+  /* Random numbers. The neutral ones reach the core's kernels through PyTorch's stubs. */
+  {"bernoulli", GG_OP_NEUTRAL},
+  {"cauchy_", GG_OP_NEUTRAL},
+  {"exponential_", GG_OP_NEUTRAL},
+  {"geometric_", GG_OP_NEUTRAL},
+  {"log_normal_", GG_OP_NEUTRAL},
+  {"normal", GG_OP_NEUTRAL},
+  {"random_", GG_OP_NEUTRAL},
+  {"uniform_", GG_OP_NEUTRAL},
+  {"multinomial", GG_OP_NEUTRAL, .memory = gg_rule_multinomial},
+  {"randperm", .memory = gg_rule_randperm},
+  {"poisson", WIDE, .random_words = 20},
+  {"_standard_gamma", WIDE, .random_words = 12},
+  {"_sample_dirichlet", WIDE, .random_words = 12, .memory = gg_rule_dirichlet},
+  {"binomial", WIDE, .random_words = 44},
+
   /* Layers. */
-  {"native_dropout", GG_OP_DRAWS, .memory = gg_rule_dropout},
   {"_softmax", GG_OP_WIDENS_MIXED, .packs = "0"},
   {"_log_softmax", GG_OP_WIDENS_MIXED, .packs = "0"},
   {"_softmax_backward_data", GG_OP_WIDENS_MIXED, .memory = gg_rule_softmax_backward},
@@ -184,7 +202,7 @@ static bool names(const char *row, const char *name, const char *overload) {
 }
 
 const gg_operator *gg_operator_find(const char *name, const char *overload) {
-  static const gg_operator ordinary = {""};
+  static const gg_operator ordinary = {"", .random_words = 4};
   for (size_t i = 0; i < GG_COUNTOF(operators); i++)
     if (*name == *operators[i].name && names(operators[i].name, name, overload))
       return &operators[i];

@@ -1,7 +1,5 @@
-/* Dropout, softmax and the normalisations. */
+/* Softmax and the normalisations. */
 #include "operators/rules.h"
-
-void gg_rule_dropout(gg_booking *booking) { gg_place(booking, 1); }
 
 static bool is_broadcast(const gg_value *tensor) {
   for (int dim = 0; dim < tensor->tensor.rank; dim++)

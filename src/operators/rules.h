@@ -26,11 +26,14 @@ void gg_book_reduction(gg_booking *booking, const gg_value *input, uint64_t dims
 gg_rule gg_rule_sort, gg_rule_embedding_backward, gg_rule_index_put;
 
 /* layers.c */
-gg_rule gg_rule_dropout, gg_rule_softmax_backward, gg_rule_batch_norm_backward, gg_rule_group_norm,
+gg_rule gg_rule_softmax_backward, gg_rule_batch_norm_backward, gg_rule_group_norm,
     gg_rule_group_norm_backward, gg_rule_roll;
 
 /* attention_memory.c */
 gg_rule gg_rule_flash, gg_rule_flash_backward, gg_rule_efficient, gg_rule_efficient_backward;
 uint32_t gg_efficient_host_results(const gg_call *call);
+
+/* random.c */
+gg_rule gg_rule_dirichlet, gg_rule_multinomial, gg_rule_randperm;
 
 #endif

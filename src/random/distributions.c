@@ -62,7 +62,7 @@ gg_status gg_random(gg_target target, gg_generator *generator, gg_distribution d
 
 /* From a span of 2^28 up, the remainder of one word would be too uneven. */
 gg_recipe gg_integer_recipe(int64_t low, uint64_t span) {
-  return (gg_recipe){.kind = GG_INTEGERS,
+  return (gg_recipe){.kind = GG_REMAINDERS,
                      .per_call = span && span < 1 << 28 ? 4 : 2,
                      .arithmetic = GG_I64,
                      .low = (uint64_t)low,

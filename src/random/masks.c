@@ -17,9 +17,9 @@ typedef struct mask_job {
 } mask_job;
 
 typedef struct mask_run {
+  gg_buffer scales;
   const mask_job *job;
   void (*apply)(struct mask_run *run, const gg_tile *tile, const void *in, const void *drawn);
-  gg_buffer scales;
   atomic_bool failed;
 } mask_run;
 

@@ -14,8 +14,7 @@ typedef struct keyed {
   int32_t *items;
 } keyed;
 
-/* Enough for all keys to differ nine times in ten. */
-static int key_bits(int64_t count) {
+int gg_permutation_key_bits(int64_t count) {
   double n = (double)count;
   return (int)fmin(64, ceil(log2(n - (6 * n * n + 1) / (12 * log(0.9)))));
 }
@@ -77,7 +76,7 @@ static void shuffle_ties(gg_generator_state state, keyed sorted, int64_t count) 
 static gg_status run_permutation(void *context) {
   const permutation_job *job = context;
   const int64_t count = job->loop.count;
-  const int bits = key_bits(count);
+  const int bits = gg_permutation_key_bits(count);
   void *scratch;
   GG_TRY(gg_scratch_alloc(2 * (size_t)count * (sizeof(uint64_t) + sizeof(int32_t)), &scratch));
   uint64_t *keys = scratch;

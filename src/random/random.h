@@ -22,7 +22,7 @@ typedef union gg_values {
 enum {
   GG_UNIT = GG_DISTRIBUTION_COUNT, /* on (0, 1] */
   GG_FINE_EXPONENTIAL,             /* -ln(1 - u), which keeps small values apart */
-  GG_INTEGERS
+  GG_REMAINDERS
 };
 
 typedef struct gg_recipe {
@@ -74,6 +74,9 @@ typedef struct gg_drawer {
 /* Fills the loop's first operand in the standard grid, and moves the generator. */
 void gg_draw_into(const gg_drawer *drawer, const gg_recipe *recipe, const gg_loop *loop);
 gg_recipe gg_integer_recipe(int64_t low, uint64_t span);
+
+/* The bits of the keys that a permutation sorts by: enough for all to differ nine times in ten. */
+int gg_permutation_key_bits(int64_t count);
 
 /* Completes the drawer and launches its job, unless the first of `uses` is empty. */
 gg_status gg_submit_draw(gg_target target, const gg_uses *uses, const char *kernel,

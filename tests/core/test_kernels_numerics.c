@@ -17,7 +17,7 @@ static void fill_with_every_kind_of_float(void) {
 }
 
 static double value_of_half(unsigned bits) {
-  int exponent = bits >> 10 & 31, fraction = bits & 1023;
+  int exponent = (int)(bits >> 10 & 31), fraction = (int)(bits & 1023);
   double size = exponent == 31 ? (fraction ? NAN : INFINITY)
                 : exponent     ? ldexp(1024 + fraction, exponent - 25)
                                : ldexp(fraction, -24);

@@ -39,7 +39,7 @@ GG_INLINE int64_t integer_fma(int64_t a, int64_t b, int64_t c) { return a * b + 
   X(MUL_SCALED, 3, ANY, (a * b * c))                                                    \
   X(CLAMP, 3, ANY, SMALLER(LARGER(a, b), c))                                            \
   X(WHERE, 3, ANY, a != 0 ? b : c)                                                      \
-  X(GATE, 3, ANY, b <= c ? 0 : a)                                                       \
+  X(GATE, 4, ANY, a <= d ? c : b)                                                       \
   X(ADDCMUL, 4, ANY, d == 1 ? FMA(b, c, a) : FMA(b * c, d, a))                          \
   X(AND, 2, INTEGER, (a & b))                                                           \
   X(OR, 2, INTEGER, a | b)                                                              \

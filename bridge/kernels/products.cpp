@@ -1,0 +1,111 @@
+// Matrix products, through the BLAS that PyTorch itself is linked with.
+#include <ATen/ExpandUtils.h>
+#include <ATen/Parallel.h>
+#include <dlfcn.h>
+
+#include "kernels.hpp"
+
+namespace ghostgpu {
+namespace {
+
+// With `given` the result goes there; it may be the addend.
+Tensor multiply(Attempt& attempt, const Tensor* addend, const Tensor& a, const Tensor& b,
+                const Scalar& beta, const Scalar& alpha, const Tensor* given) {
+  constexpr int64_t kWorthNativeHalf = 1 << 15;  // terms
+  const int64_t rank = attempt.rule<int>();
+  const ScalarType dtype = a.scalar_type();
+  if (!attempt.on(a, b) || !a.is_floating_point() || b.scalar_type() != dtype || a.dim() != rank ||
+      b.dim() != rank || a.size(-1) != b.size(-2) || (rank == 3 && a.size(0) != b.size(0)) ||
+      !a.numel() || !b.numel())
+    return {};
+  if (!scalar_for(alpha, dtype) || !scalar_for(beta, dtype)) return {};
+  if (dtype == c10::kBFloat16 && gg_host_multiplies_bf16() &&
+      !wins(a.numel() * b.size(-1), kWorthNativeHalf))
+    return {};
+  c10::DimVector sizes(a.sizes());
+  sizes.back() = b.size(-1);
+  if (addend && !(attempt.on(*addend) && addend->scalar_type() == dtype &&
+                  at::is_expandable_to(addend->sizes(), sizes)))
+    return {};
+  // An output that shares memory with a factor is refused by the core, after the scratch is booked.
+  if (given && !(attempt.on(*given) && given->scalar_type() == dtype && given->sizes() == sizes &&
+                 !given->is_alias_of(a) && !given->is_alias_of(b)))
+    return {};
+
+  if (given) attempt.book_scratch();
+  const Tensor result = given ? *given : attempt.result(sizes, dtype);
+  const gg_tensor out = output_of(result), left = input_of(a), right = input_of(b);
+  const gg_tensor added = addend ? input_of(*addend) : gg_tensor{};
+  const gg_status status = gg_matmul(attempt.target(), &out, &left, &right,
+                                     addend ? &added : nullptr, alpha.toDouble(), beta.toDouble());
+  return accepted(status) ? result : Tensor();
+}
+
+Tensor product(Attempt& attempt, const Tensor& a, const Tensor& b) {
+  return multiply(attempt, nullptr, a, b, 0, 1, nullptr);
+}
+
+Tensor* product_out(Attempt& attempt, const Tensor& a, const Tensor& b, Tensor& out) {
+  return multiply(attempt, nullptr, a, b, 0, 1, &out).defined() ? &out : nullptr;
+}
+
+Tensor sum_of_product(Attempt& attempt, const Tensor& addend, const Tensor& a, const Tensor& b,
+                      const Scalar& beta, const Scalar& alpha) {
+  return multiply(attempt, &addend, a, b, beta, alpha, nullptr);
+}
+
+Tensor* sum_of_product_out(Attempt& attempt, const Tensor& addend, const Tensor& a, const Tensor& b,
+                           const Scalar& beta, const Scalar& alpha, Tensor& out) {
+  return multiply(attempt, &addend, a, b, beta, alpha, &out).defined() ? &out : nullptr;
+}
+
+Tensor* add_product(Attempt& attempt, Tensor& self, const Tensor& a, const Tensor& b,
+                    const Scalar& beta, const Scalar& alpha) {
+  return sum_of_product_out(attempt, self, a, b, beta, alpha, self);
+}
+
+gg_gemm* gemms[2];
+int (*set_mkl_threads)(int);
+
+// MKL wakes its threads for any product. They then spin, which slows down all that follows.
+template <int kWhich>
+void gemm(const char* order_a, const char* order_b, const int* m, const int* n, const int* k,
+          const void* alpha, const void* a, const int* lda, const void* b, const int* ldb,
+          const void* beta, void* c, const int* ldc) {
+  constexpr double kWorthThreads = 1 << 18;  // terms
+  at::internal::lazy_init_num_threads();     // BLAS has a thread count for each calling thread
+  const bool alone = set_mkl_threads && static_cast<double>(*m) * *n * *k < kWorthThreads;
+  const int usual = alone ? set_mkl_threads(1) : 0;
+  gemms[kWhich](order_a, order_b, m, n, k, alpha, a, lda, b, ldb, beta, c, ldc);
+  if (alone) set_mkl_threads(usual);
+}
+
+// A lookup in PyTorch's library also searches those that it depends on, and no others.
+bool lend_blas() {
+  Dl_info torch;
+  if (!dladdr(reinterpret_cast<void*>(&c10::Dispatcher::realSingleton), &torch)) return false;
+  void* library = dlopen(torch.dli_fname, RTLD_LAZY | RTLD_NOLOAD);
+  gemms[0] = reinterpret_cast<gg_gemm*>(dlsym(library, "sgemm_"));
+  gemms[1] = reinterpret_cast<gg_gemm*>(dlsym(library, "dgemm_"));
+  set_mkl_threads = reinterpret_cast<int (*)(int)>(dlsym(library, "MKL_Set_Num_Threads_Local"));
+  gg_set_blas(gemm<0>, gemm<1>);
+  return gemms[0] && gemms[1];
+}
+
+}  // namespace
+
+void install_products() {
+  static constexpr int kMatrix = 2, kBatch = 3;
+  if (!lend_blas()) return;
+  for (const auto* rank : {&kMatrix, &kBatch}) {
+    const std::string plain = rank == &kMatrix ? "mm" : "bmm",
+                      adding = rank == &kMatrix ? "addmm" : "baddbmm";
+    direct(plain, product, rank);
+    direct(plain + ".out", product_out, rank);
+    direct(adding, sum_of_product, rank);
+    direct(adding + ".out", sum_of_product_out, rank);
+    direct(adding + "_", add_product, rank);
+  }
+}
+
+}  // namespace ghostgpu

@@ -1,0 +1,52 @@
+/* Where the core's kernels stop being faster than PyTorch's on the generic path. The figures come
+ * from benchmarks/speed_kernels.py. */
+#include "kernels/dtypes.h"
+#include "operators/operators.h"
+
+#if defined(__x86_64__)
+#include <cpuid.h>
+#elif defined(__linux__)
+#include <sys/auxv.h>
+#endif
+
+#define ALWAYS INT64_MAX
+
+/* These call libm for each item, where PyTorch has vector forms. */
+static bool calls_libm(gg_op op, gg_dtype dtype) {
+  if (op < GG_EXP || op > GG_GELU_GRADIENT || op == GG_DIV) return false;
+  return dtype == GG_F64 || op == GG_EXPM1 || (op >= GG_LOG1P && op <= GG_TAN) || op == GG_POW;
+}
+
+int64_t gg_map_limit(gg_op op, gg_dtype dtype) {
+  if (calls_libm(op, dtype)) return 256;
+  /* Narrow integers are computed in 64 bits. */
+  return gg_is_real(dtype) || dtype == GG_I64 ? ALWAYS : 4096;
+}
+
+int64_t gg_reduce_limit(gg_reduction reduction, gg_dtype dtype) {
+  (void)reduction, (void)dtype;
+  return ALWAYS;
+}
+
+static bool has_bf16_instructions(void) {
+#if defined(__x86_64__)
+  enum { AVX512_BF16 = 1 << 5 };
+  unsigned a, b, c, d;
+  __builtin_cpu_init();
+  return __builtin_cpu_supports("avx512bw") && __get_cpuid_count(7, 1, &a, &b, &c, &d) &&
+         (a & AVX512_BF16);
+#elif defined(HWCAP2_BF16)
+  return getauxval(AT_HWCAP2) & HWCAP2_BF16;
+#else
+  return false;
+#endif
+}
+
+static bool multiplies_bf16;
+
+/* Asked once: in a virtual machine each question costs microseconds. */
+__attribute__((constructor)) static void ask_host(void) {
+  multiplies_bf16 = has_bf16_instructions();
+}
+
+bool gg_host_multiplies_bf16(void) { return multiplies_bf16; }
