@@ -61,21 +61,23 @@ enum {
 typedef struct gg_operator {
   const char *name;
   unsigned flags;
-  uint32_t indexed;       /* only items chosen by an index are touched */
-  uint32_t also_written;  /* written, although the schema does not say so */
-  uint32_t host_allowed;  /* may be a CPU tensor */
-  uint32_t fetched;       /* index lists and 0-dim tensors that it brings to its first argument */
-  const char *narrowing;  /* for each widened result, the digit of the argument whose dtype it
-                           * takes, or '-' for float32; by default the first argument's */
-  const char *float_only; /* the kernel's name in the error for an integer dtype */
-  uint32_t batched;       /* the leading ones, which are widened a few samples at a time */
-  unsigned random_words;  /* how far it moves the generator, if its CPU kernel does the drawing */
+  uint32_t indexed;      /* only items chosen by an index are touched */
+  uint32_t also_written; /* written, although the schema does not say so */
+  uint32_t host_allowed; /* may be a CPU tensor */
+  uint32_t fetched;      /* index lists and 0-dim tensors that it brings to its first argument */
+  const char *narrowing; /* for each widened result, the digit of the argument whose dtype it
+                          * takes, or '-' for float32; by default the first argument's */
+  const char *nondeterministic; /* its name in the error of use_deterministic_algorithms */
+  const char *float_only;       /* the kernel's name in the error for an integer dtype */
+  uint32_t batched;             /* the leading ones, which are widened a few samples at a time */
+  unsigned random_words; /* how far it moves the generator, if its CPU kernel does the drawing */
   /* The arguments that the kernel makes contiguous, as digits in order, with '|' where it allocates
    * its results. After a leading '*', channels-last counts as contiguous. */
   const char *packs;
   bool (*waits)(const gg_call *call);
   uint32_t (*host_results)(const gg_call *call); /* those that stay on the CPU */
   void (*memory)(gg_booking *booking);
+  gg_status (*fault)(const gg_call *call);
 } gg_operator;
 
 /* The facts for "name" or "name.overload", without the namespace. Never NULL. */
@@ -92,6 +94,10 @@ static inline bool gg_operator_inspects(const gg_operator *op) {
 /* Allocates the results, among the temporaries and workspaces that the CUDA kernel would allocate
  * and free. On failure no result is left allocated. */
 GG_CHECKED gg_operator_book(const gg_operator *op, const gg_call *call);
+
+/* What to return when the CPU kernel has failed with gg_last_error(): GG_ERR_DEVICE_ASSERT if the
+ * CUDA kernel would have asserted, and else GG_ERR_WORK. */
+GG_CHECKED gg_operator_failed(const gg_operator *op, const gg_call *call);
 
 /* Whether CUDA would run batch_norm with cuDNN, which saves a contiguous copy of the input. */
 GG_API bool gg_cudnn_takes_batch_norm(const gg_value *input, const gg_value *weight);

@@ -1,8 +1,7 @@
 """Every test runs on two A100s, and fails on any stream race."""
 
-import pytest
-
 import ghostgpu
+import pytest
 
 ghostgpu.enable("2xa100", races="error")
 

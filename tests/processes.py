@@ -31,7 +31,9 @@ def finish(process, status=0):
         stdout, stderr = process.communicate(timeout=600)
     finally:
         process.kill()
-    assert status in (None, process.returncode), f"exit {process.returncode}\n{stdout[-2000:]}\n{stderr[-3000:]}"
+    assert status in (None, process.returncode), (
+        f"exit {process.returncode}\n{stdout[-2000:]}\n{stderr[-3000:]}"
+    )
     return subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)
 
 
@@ -45,4 +47,8 @@ def python(source):
 
 def emulated(source, *options, status=0, **env):
     """Run source, with torch imported, under `ghostgpu run`."""
-    return run([*GHOSTGPU, "run", *options, "--", *python("import torch\n" + textwrap.dedent(source))], status, **env)
+    return run(
+        [*GHOSTGPU, "run", *options, "--", *python("import torch\n" + textwrap.dedent(source))],
+        status,
+        **env,
+    )

@@ -80,7 +80,9 @@ def test_real_cuda_in_use_is_refused(fake_torch):
 
 def test_a_home_that_cannot_be_written_says_what_to_set(tmp_path):
     (tmp_path / "home").touch()
-    done = run([*GHOSTGPU, "demo"], status=1, HOME=tmp_path / "home", XDG_CACHE_HOME="", GHOSTGPU_CACHE="")
+    done = run(
+        [*GHOSTGPU, "demo"], status=1, HOME=tmp_path / "home", XDG_CACHE_HOME="", GHOSTGPU_CACHE=""
+    )
     assert "Set GHOSTGPU_CACHE" in done.stderr
 
 

@@ -37,7 +37,10 @@ FORBIDDEN = {
 def test_a_forbidden_call_fails_and_leaves_the_process_usable(name):
     x = torch.ones(4, device="cuda")
     # As on a card, the failure leaves torch.cuda.graph's own stream current.
-    with torch.cuda.stream(torch.cuda.current_stream()), pytest.raises(torch.AcceleratorError) as caught:
+    with (
+        torch.cuda.stream(torch.cuda.current_stream()),
+        pytest.raises(torch.AcceleratorError) as caught,
+    ):
         capture(lambda: FORBIDDEN[name](x))
     if name == "unjoined":
         assert caught.value.error_code == 904

@@ -5,13 +5,14 @@ import runpy
 
 import pytest
 import torch
-from processes import GHOSTGPU, ROOT, run
-
 from ghostgpu import RaceError
+from processes import GHOSTGPU, ROOT, run
 
 
 def programs(kind):
-    return pytest.mark.parametrize("program", sorted(ROOT.glob(f"tests/cases/{kind}_*.py")), ids=lambda p: p.stem)
+    return pytest.mark.parametrize(
+        "program", sorted(ROOT.glob(f"tests/cases/{kind}_*.py")), ids=lambda p: p.stem
+    )
 
 
 def run_here(program):
@@ -22,6 +23,8 @@ def run_here(program):
 
 @programs("runs")
 def test_it_runs(program):
+    if "torch.jit.script" in program.read_text() and not hasattr(torch.jit, "script"):
+        pytest.skip("this PyTorch has no TorchScript")
     run_here(program)
 
 
@@ -36,5 +39,7 @@ def test_it_fails_as_on_a_card(program):
     header = dict(re.findall(r"^# (\w+): (.*)$", program.read_text(), re.M))
     _, exception, message = header["expect"].split(" ", 2)
     memory = ["--memory", header["memory"]] if "memory" in header else []
-    done = run([*GHOSTGPU, "run", "--gpus", header["gpus"], *memory, "--races", "error", program], status=1)
+    done = run(
+        [*GHOSTGPU, "run", "--gpus", header["gpus"], *memory, "--races", "error", program], status=1
+    )
     assert re.search(rf"\b{exception}: (?s:.*)(?:{message})", done.stderr), done.stderr[-500:]

@@ -11,15 +11,23 @@ SHOW_ARGUMENTS = "import sys; print(__name__, sys.argv[1:])"
 def test_the_program_gets_its_own_arguments(form, tmp_path):
     script = tmp_path / "my program.py" if form == "script" else tmp_path / "program.py"
     script.write_text(SHOW_ARGUMENTS)
-    program = {"script": [script], "module": ["-m", "program"], "command": ["--", sys.executable, script]}[form]
+    program = {
+        "script": [script],
+        "module": ["-m", "program"],
+        "command": ["--", sys.executable, script],
+    }[form]
     arguments = ["--gpus", "4", "--", "-h", "a b", "$HOME"]
-    done = run([*GHOSTGPU, "run", "--gpus=t4", "--races", "off", *program, *arguments], PYTHONPATH=tmp_path)
+    done = run(
+        [*GHOSTGPU, "run", "--gpus=t4", "--races", "off", *program, *arguments], PYTHONPATH=tmp_path
+    )
     assert (done.stdout, done.stderr) == (f"__main__ {arguments}\n", "")
 
 
 def test_the_exit_status_and_signals_are_the_programs():
     run([*GHOSTGPU, "run", "--", *python("raise SystemExit(7)")], status=7)
-    process = start([*GHOSTGPU, "run", "--", *python("import time; print(flush=True); time.sleep(60)")])
+    process = start(
+        [*GHOSTGPU, "run", "--", *python("import time; print(flush=True); time.sleep(60)")]
+    )
     process.stdout.readline()
     process.terminate()
     finish(process, -signal.SIGTERM)
@@ -57,7 +65,9 @@ def test_children_inherit_the_chosen_cards_and_nothing_is_printed():
         subprocess.run([sys.executable, "-W", "error", "-c", child], check=True)
         print(torch.cuda.device_count())
     """
-    done = emulated(source, "--gpus", "A100, 2 x 4090", "--memory", "1.5GiB", CUDA_VISIBLE_DEVICES="2,0")
+    done = emulated(
+        source, "--gpus", "A100, 2 x 4090", "--memory", "1.5GiB", CUDA_VISIBLE_DEVICES="2,0"
+    )
     assert (done.stdout, done.stderr) == ("NVIDIA GeForce RTX 4090 1536\n2\n", "")
 
 
@@ -69,7 +79,9 @@ def test_an_existing_sitecustomize_still_runs(tmp_path):
 
 
 def test_cards_lists_all_and_marks_estimates():
-    rows = {row.split()[0]: row for row in run([*GHOSTGPU, "cards"]).stdout.splitlines() if row.strip()}
+    rows = {
+        row.split()[0]: row for row in run([*GHOSTGPU, "cards"]).stdout.splitlines() if row.strip()
+    }
     assert {"t4", "v100", "a100-40gb", "b200", "rtx5090"} <= rows.keys()
     assert "~" in rows["v100"]
     assert "~" not in rows["a100"]

@@ -42,7 +42,9 @@ def test_the_history_names_python_lines_and_is_readable(tmp_path):
     finally:
         torch.cuda.memory._record_memory_history(None)
     snapshot = pickle.loads((tmp_path / "snapshot.pickle").read_bytes())
-    (block,) = (b for s in snapshot["segments"] for b in s["blocks"] if b["address"] == kept.data_ptr())
+    (block,) = (
+        b for s in snapshot["segments"] for b in s["blocks"] if b["address"] == kept.data_ptr()
+    )
     line = allocate_here.__code__.co_firstlineno + 1
     assert block["frames"][0] == {"filename": __file__, "name": "allocate_here", "line": line}
     actions = [entry["action"] for entry in snapshot["device_traces"][0]]
@@ -74,7 +76,9 @@ def test_pinned_memory_is_cached_and_counted():
 def test_the_processes_of_a_run_share_a_card_until_they_die():
     hold = "import torch; x = torch.empty(2**28, device='cuda:1'); print(flush=True); input()"
     free = torch.cuda.mem_get_info(1)[0]
-    with subprocess.Popen([sys.executable, "-c", hold], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as child:
+    with subprocess.Popen(
+        [sys.executable, "-c", hold], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+    ) as child:
         child.stdout.readline()
         listed = dict(re.findall(r"process +(\d+) uses +(\d+)", torch.cuda.list_gpu_processes(1)))
         taken = free - torch.cuda.mem_get_info(1)[0]
@@ -103,7 +107,9 @@ def test_a_cpu_kernels_scratch_does_not_show():
 )
 def test_a_full_card_fails_before_the_work_is_done(work):
     x = torch.zeros(2**19, device="cuda")  # each result would take 1 TiB
-    with pytest.raises(torch.OutOfMemoryError, match=r"Tried to allocate 1024\.00 GiB\. GPU 0 has a total"):
+    with pytest.raises(
+        torch.OutOfMemoryError, match=r"Tried to allocate 1024\.00 GiB\. GPU 0 has a total"
+    ):
         work(x)
     assert x.sum().item() == 0
 
@@ -156,7 +162,9 @@ def test_a_plug_in_linked_to_the_real_runtime_is_rebound(tmp_path):
     )
     compile_shared = [shutil.which("cc"), "-shared", "-fPIC", "-Wl,-z,now,-z,relro", "-o"]
     for name in ("runtime", "plug"):
-        subprocess.run([*compile_shared, tmp_path / f"{name}.so", tmp_path / f"{name}.c"], check=True)
+        subprocess.run(
+            [*compile_shared, tmp_path / f"{name}.so", tmp_path / f"{name}.c"], check=True
+        )
     source = f"""
         plug = torch.cuda.CUDAPluggableAllocator({str(tmp_path / "plug.so")!r}, "take", "give")
         torch.cuda.change_current_allocator(plug)

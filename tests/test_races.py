@@ -5,9 +5,8 @@ import re
 
 import pytest
 import torch
-from processes import emulated
-
 from ghostgpu import RaceError
+from processes import emulated
 
 
 def here():
@@ -37,8 +36,10 @@ def test_a_report_names_both_operations_and_the_fix():
         second = here(); y.relu_()  # fmt: skip # noqa: E702
     assert re.fullmatch(
         rf"race at 0x\w+: two streams use the same memory, and nothing orders them\n"
-        rf"  first:  aten::addmm writes it on the default stream of cuda:0\n +at {re.escape(first)} in test_\w+\n"
-        rf"  second: aten::relu_ (reads|writes) it on stream {side.cuda_stream:#x} of cuda:0\n +at {re.escape(second)} in test_\w+\n"
+        rf"  first:  aten::addmm writes it on the default stream of cuda:0\n"
+        rf" +at {re.escape(first)} in test_\w+\n"
+        rf"  second: aten::relu_ (reads|writes) it on stream {side.cuda_stream:#x} of cuda:0\n"
+        rf" +at {re.escape(second)} in test_\w+\n"
         r"  fix: .*second_stream\.wait_stream\(first_stream\)",
         str(caught.value),
     )

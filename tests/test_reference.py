@@ -23,7 +23,11 @@ def assert_agree(pairs, tolerance=0):
 
 @pytest.mark.parametrize(("seed", "option"), list(enumerate(OPTIONS)))
 def test_every_counter_along_a_random_walk(seed, option):
-    assert_agree(figures("allocator_walk.py", str(seed), env=plain_environment(PYTORCH_CUDA_ALLOC_CONF=option)))
+    assert_agree(
+        figures(
+            "allocator_walk.py", str(seed), env=plain_environment(PYTORCH_CUDA_ALLOC_CONF=option)
+        )
+    )
 
 
 def test_training_memory():
@@ -33,7 +37,9 @@ def test_training_memory():
 def test_each_operators_allocations_in_order():
     pairs = figures("operator_memory.py", env=plain_environment())
     # CUB's own counters are the one buffer that is estimated.
-    sorting = [pair for pair in pairs if pair[0]["name"].startswith(("sort", "embedding many", "index"))]
+    sorting = [
+        pair for pair in pairs if pair[0]["name"].startswith(("sort", "embedding many", "index"))
+    ]
     assert_agree([pair for pair in pairs if pair not in sorting])
     assert_agree(sorting, 0.25)
 

@@ -87,22 +87,31 @@ def test_attention_dropout_uses_one_mask_forward_and_backward(kernel):
     q, k = (torch.randn(1, 2, 16, 16, device="cuda").half() for _ in "qk")
     v = torch.eye(16, device="cuda").half().repeat(1, 2, 1, 1)
     with sdpa_kernel(kernel):
-        got = value_and_gradients(lambda *x: F.scaled_dot_product_attention(*x, dropout_p=0.25), [q, k, v])
+        got = value_and_gradients(
+            lambda *x: F.scaled_dot_product_attention(*x, dropout_p=0.25), [q, k, v]
+        )
     kept = got[0] != 0
     assert 0.6 < kept.float().mean() < 0.9
     expected = value_and_gradients(
-        lambda q, k, v: ((q @ k.mT / 4).softmax(-1) * kept / 0.75) @ v, [x.float() for x in (q, k, v)]
+        lambda q, k, v: ((q @ k.mT / 4).softmax(-1) * kept / 0.75) @ v,
+        [x.float() for x in (q, k, v)],
     )
     assert_close([t.float() for t in got], expected, rtol=5e-3, atol=5e-3)
 
 
 def test_a_forced_kernel_that_cannot_run_is_an_error():
     x = torch.ones(1, 1, 4, 8, device="cuda")
-    with sdpa_kernel(KERNELS[0]), pytest.warns(UserWarning), pytest.raises(RuntimeError, match="No available kernel"):
+    with (
+        sdpa_kernel(KERNELS[0]),
+        pytest.warns(UserWarning),
+        pytest.raises(RuntimeError, match="No available kernel"),
+    ):
         F.scaled_dot_product_attention(x, x, x)
 
 
-@pytest.mark.parametrize("options", [{"foreach": True}, {"fused": True}, {"foreach": False}], ids=str)
+@pytest.mark.parametrize(
+    "options", [{"foreach": True}, {"fused": True}, {"foreach": False}], ids=str
+)
 @pytest.mark.parametrize("kind", [torch.optim.AdamW, torch.optim.SGD])
 def test_an_optimizer_agrees_with_the_cpu(kind, options):
     model, x = nn.Sequential(nn.Linear(4, 8), nn.Tanh(), nn.Linear(8, 1)), torch.randn(6, 4)
@@ -120,7 +129,10 @@ def test_an_optimizer_agrees_with_the_cpu(kind, options):
 @pytest.mark.parametrize("fused", [False, True])
 def test_the_scaler_skips_a_step_that_overflows(fused):
     model = nn.Linear(4, 1).cuda()
-    optimizer, scaler = torch.optim.Adam(model.parameters(), fused=fused), torch.GradScaler(init_scale=2.0**16)
+    optimizer, scaler = (
+        torch.optim.Adam(model.parameters(), fused=fused),
+        torch.GradScaler(init_scale=2.0**16),
+    )
     moved = []
     for _ in range(3):
         before = model.weight.clone()
@@ -154,10 +166,12 @@ def test_checkpointing_repeats_dropout_and_leaves_the_cpu_generator_alone():
 def test_save_and_load_keep_devices_and_sharing(zipped):
     base, file = torch.arange(6.0, device="cuda:1"), io.BytesIO()
     torch.save([base, base[2:]], file, _use_new_zipfile_serialization=zipped)
-    whole, part = torch.load(io.BytesIO(file.getvalue()))
+    whole, part = torch.load(io.BytesIO(file.getvalue()), weights_only=zipped)
     part += 1
     assert (str(whole.device), whole.tolist()) == ("cuda:1", [0, 1, 3, 4, 5, 6])
-    assert torch.load(io.BytesIO(file.getvalue()), map_location="cpu")[0].is_cpu
+    assert torch.load(io.BytesIO(file.getvalue()), map_location="cpu", weights_only=zipped)[
+        0
+    ].is_cpu
     assert_close([pickle.loads(pickle.dumps(base)), copy.deepcopy(base)], [base, base])
 
 
@@ -174,7 +188,13 @@ def test_a_storage_can_be_made_and_resized():
 
 def test_a_pinning_loader_with_forked_workers():
     total = torch.zeros((), device="cuda")
-    loader = DataLoader(TensorDataset(torch.arange(4096.0)), 512, pin_memory=True, num_workers=1, multiprocessing_context="fork")
+    loader = DataLoader(
+        TensorDataset(torch.arange(4096.0)),
+        512,
+        pin_memory=True,
+        num_workers=1,
+        multiprocessing_context="fork",
+    )
     for (batch,) in loader:
         assert batch.is_pinned()
         total += batch.cuda(non_blocking=True).sum()
@@ -193,7 +213,9 @@ def test_sparse_gradients_and_products():
 
 @pytest.mark.filterwarnings("ignore:.*nested tensors")
 def test_the_encoders_fast_path_through_nested_tensors():
-    encoder = nn.TransformerEncoder(nn.TransformerEncoderLayer(16, 2, 32, batch_first=True), 2).eval()
+    encoder = nn.TransformerEncoder(
+        nn.TransformerEncoderLayer(16, 2, 32, batch_first=True), 2
+    ).eval()
     x, padding = torch.randn(2, 5, 16), torch.arange(5) >= torch.tensor([[3], [5]])
     with torch.no_grad():
         expected = encoder(x, src_key_padding_mask=padding)
@@ -218,7 +240,9 @@ def test_another_librarys_operators_run_by_their_cpu_kernels():
     assert (kept.is_cuda, kept.tolist()) == (True, [1, 2])
 
 
-@pytest.mark.parametrize("options", [["--samples", "4"], ["--samples", "2", "--graph"]], ids=" ".join)
+@pytest.mark.parametrize(
+    "options", [["--samples", "4"], ["--samples", "2", "--graph"]], ids=" ".join
+)
 def test_pytorchs_operator_samples_agree_with_the_cpu(options):
     done = run([*GHOSTGPU, "run", "--races", "error", ROOT / "tests/operator_sweep.py", *options])
     assert int(re.search(r"(\d+) operators agree", done.stdout)[1]) > 600

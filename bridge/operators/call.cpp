@@ -1,5 +1,6 @@
 // One call of an operator: check its devices, launch its CPU kernel, and place its new results in
 // device memory. In a capture the kernel is first rehearsed on stand-ins, to learn their shapes.
+#include <ATen/Context.h>
 #include <ATen/EmptyTensor.h>
 #include <ATen/Parallel.h>
 #include <c10/core/InferenceMode.h>
@@ -33,6 +34,12 @@ Storages new_storages(const Views& views, const Stack& results, uint32_t on_host
       visit_tensors(results[i],
                     [&](const at::Tensor& result) { views.collect_new(result, found); });
   return found;
+}
+
+gg_status failure(const Operator& op, c10::ArrayRef<c10::IValue> arguments) {
+  const CoreValues described(arguments);
+  const gg_call call{nullptr, described.values.data(), described.values.size()};
+  return gg_operator_failed(op.facts, &call);
 }
 
 // What a graph keeps of a call. Like a card, it holds addresses and not their owners.
@@ -79,6 +86,8 @@ class Call {
       generator_ = generator_of({}, device_);
     if (gg_operator_inspects(op.facts)) values_.emplace(arguments);
     if (op.facts->float_only) check_floating();
+    if (op.facts->nondeterministic)
+      at::globalContext().alertNotDeterministic(op.facts->nondeterministic);
   }
 
   Stack run() {
@@ -140,11 +149,13 @@ class Call {
   void launch(Action action) {
     struct Context {
       Action& action;
+      const Call& call;
       Caught caught;
-    } context{action};
+    } context{action, *this};
     const auto run = [](void* opaque) {
       auto& self = *static_cast<Context*>(opaque);
-      return self.caught.run(self.action);
+      return self.caught.run(self.action) == GG_OK ? GG_OK
+                                                   : failure(self.call.op_, self.call.arguments_);
     };
     const gg_work work{op_.name.c_str(), run, &context, accesses_.data(), accesses_.size()};
     context.caught.check(gg_launch(stream_, &work));
@@ -275,7 +286,10 @@ class Call {
     const gg_work work{.name = op_.name.c_str(),
                        .run =
                            [](void* kept) {
-                             return Caught().run([=] { static_cast<Recording*>(kept)->replay(); });
+                             const auto& self = *static_cast<Recording*>(kept);
+                             return Caught().run([&] { self.replay(); }) == GG_OK
+                                        ? GG_OK
+                                        : failure(self.op, self.arguments);
                            },
                        .context = &recording,
                        .accesses = accesses_.data(),

@@ -137,7 +137,7 @@ class Caught {
     }
   }
   void check(gg_status status) const {
-    if (exception_) std::rethrow_exception(exception_);
+    if (exception_ && status == GG_ERR_WORK) std::rethrow_exception(exception_);
     ghostgpu::check(status);
   }
 

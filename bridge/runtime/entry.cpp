@@ -6,6 +6,15 @@
 namespace ghostgpu {
 namespace {
 
+// For functions whose headers need Python's, or would double the time of the build.
+void* torch_symbol(const char* name) {
+  Dl_info core;
+  TORCH_CHECK(dladdr(reinterpret_cast<void*>(&c10::Dispatcher::realSingleton), &core));
+  std::string path = core.dli_fname;
+  path.replace(path.rfind("_cpu"), std::strlen("_cpu"), "_python");
+  return dlsym(dlopen(path.c_str(), RTLD_LAZY | RTLD_NOLOAD), name);
+}
+
 template <class Action>
 const char* guarded(Action action) {
   static thread_local std::string message;
@@ -38,15 +47,21 @@ extern "C" GG_API const char* ghostgpu_serve(const char* name) {
   return guarded([=] { serve_foreign(name); });
 }
 
+// Makes a forked child's first CUDA call go through torch.cuda, which says what is wrong.
+extern "C" GG_API const char* ghostgpu_notice_forks() {
+  return guarded([] {
+    if (void* notice = torch_symbol(
+            "_ZN5torch5utils37register_fork_handler_for_device_initEN3c1010DeviceTypeE"))
+      reinterpret_cast<void (*)(c10::DeviceType)>(notice)(c10::kCUDA);
+  });
+}
+
 // Autograd makes its device threads once, at the first backward. If that came before the devices
-// did, they have to be made again. The engine's header would double the time of the build.
+// did, they have to be made again.
 extern "C" GG_API const char* ghostgpu_start_autograd_threads() {
   return guarded([] {
-    Dl_info torch;
-    TORCH_CHECK(dladdr(reinterpret_cast<void*>(&c10::Dispatcher::realSingleton), &torch));
-    void* library = dlopen(torch.dli_fname, RTLD_LAZY | RTLD_NOLOAD);
-    void* engine = dlsym(library, "_ZN5torch8autograd6Engine18get_default_engineEv");
-    void* start = dlsym(library, "_ZN5torch8autograd6Engine20start_device_threadsEv");
+    void* engine = torch_symbol("_ZN5torch8autograd6Engine18get_default_engineEv");
+    void* start = torch_symbol("_ZN5torch8autograd6Engine20start_device_threadsEv");
     TORCH_CHECK(engine && start, "call ghostgpu.enable() before the first backward()");
     reinterpret_cast<void (*)(void*)>(start)(reinterpret_cast<void* (*)()>(engine)());
   });

@@ -56,8 +56,22 @@ FUNCTION(skip_frames_in) {
   Py_RETURN_NONE;
 }
 
-static PyMethodDef functions[] = {
-    ENTRY(set_error_factory), ENTRY(cuda_error_string), ENTRY(skip_frames_in), {NULL}};
+static void exit_with_failure(void) {
+  fflush(NULL);
+  _exit(1);
+}
+
+/* Changes the exit status, after the interpreter has shut down and closed its files as usual. */
+FUNCTION(fail_at_exit) {
+  Py_AtExit(exit_with_failure);
+  Py_RETURN_NONE;
+}
+
+static PyMethodDef functions[] = {ENTRY(fail_at_exit),
+                                  ENTRY(set_error_factory),
+                                  ENTRY(cuda_error_string),
+                                  ENTRY(skip_frames_in),
+                                  {NULL}};
 
 /* NOLINTNEXTLINE(bugprone-reserved-identifier): Python chooses the name */
 PyMODINIT_FUNC PyInit__core(void) {

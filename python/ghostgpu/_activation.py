@@ -80,8 +80,4 @@ def _fail_on_unreported_race() -> None:
         _core.check_races()
     except RaceError as error:
         print(f"ghostgpu.RaceError: {error}", file=sys.stderr, flush=True)
-        # Nothing else can still change the exit status.
-        try:
-            sys.stdout.flush()
-        finally:
-            os._exit(1)
+        _core.fail_at_exit()

@@ -37,7 +37,7 @@ def find_compiler() -> list[str]:
     )
 
 
-def compile_flags(torch: Torch) -> list[str]:
+def compile_flags(torch: Torch, work: Path, root: Path) -> list[str]:
     # conda keeps PyTorch's headers in the environment's own folder.
     headers = [
         f
@@ -65,7 +65,7 @@ def compile_flags(torch: Torch) -> list[str]:
         "-fno-access-control",
         # at::parallel_for is inline. Its OpenMP calls bind to the runtime that PyTorch has loaded.
         *(["-fopenmp"] if sys.platform == "linux" else []),
-        *(f"-I{NATIVE / name}" for name in ("bridge", "include")),
+        *(f"-I{folder}" for folder in (root / "bridge", root / "include", work)),
         f"-isystem{headers[0]}",
     ]
 
@@ -124,17 +124,21 @@ def _run(command: list[str]) -> None:
         )
 
 
-def _build_in(work: Path, torch: Torch, compiler: list[str]) -> Path:
-    flags = [*compile_flags(torch), f"-I{work}"]
+def write_units(work: Path, torch: Torch, root: Path) -> list[Path]:
+    """Write a translation unit for each folder, since most of the time goes into PyTorch's headers."""
     (work / "native_operators.inc").write_text(native_operators(torch))
-    # Most of the time goes into PyTorch's headers, so each folder is one translation unit.
-    folders = [folder for folder in (NATIVE / "bridge").iterdir() if folder.is_dir()]
+    folders = [folder for folder in (root / "bridge").iterdir() if folder.is_dir()]
     folders.sort(key=lambda folder: -sum(path.stat().st_size for path in folder.iterdir()))
     units = [work / f"{folder.name}.cpp" for folder in folders]
     for folder, unit in zip(folders, units, strict=True):
         unit.write_text(
             "".join(f"#include <{folder.name}/{p.name}>\n" for p in sorted(folder.glob("*.cpp")))
         )
+    return units
+
+
+def _build_in(work: Path, torch: Torch, compiler: list[str]) -> Path:
+    flags, units = compile_flags(torch, work, NATIVE), write_units(work, torch, NATIVE)
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         list(
             pool.map(

@@ -31,6 +31,8 @@ def variables(
         "GHOSTGPU_GPUS": cards,
         "GHOSTGPU_MEMORY": str(size or ""),
         "GHOSTGPU_RACES": races,
+        # Nothing here can run GPU code. transformers would otherwise download some for its layers.
+        "USE_HUB_KERNELS": os.environ.get("USE_HUB_KERNELS", "0"),
         "PYTHONPATH": os.pathsep.join([STARTUP_FOLDER, *(p for p in paths if p != STARTUP_FOLDER)]),
     }
 

@@ -29,6 +29,11 @@ gg_rule gg_rule_sort, gg_rule_embedding_backward, gg_rule_index_put;
 gg_rule gg_rule_softmax_backward, gg_rule_batch_norm_backward, gg_rule_group_norm,
     gg_rule_group_norm_backward, gg_rule_roll;
 
+/* faults.c */
+typedef gg_status gg_fault(const gg_call *call);
+gg_fault gg_fault_along, gg_fault_along_wrapping, gg_fault_indices, gg_fault_flat, gg_fault_rows,
+    gg_fault_class, gg_fault_value, gg_fault_assertion;
+
 /* attention_memory.c */
 gg_rule gg_rule_flash, gg_rule_flash_backward, gg_rule_efficient, gg_rule_efficient_backward;
 uint32_t gg_efficient_host_results(const gg_call *call);

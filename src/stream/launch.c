@@ -1,5 +1,6 @@
 /* The one path that all work takes. */
 #include <stdio.h>
+#include <string.h>
 
 #include "memory/memory.h"
 #include "stream/stream.h"
@@ -68,7 +69,9 @@ gg_status gg_launch_from(gg_stream *stream, const gg_work *work, const gg_site *
     gg_guard_close(admitted.lane, admitted.tick, work, admitted.site);
   }
   bool sticks = status == GG_ERR_DEVICE_ASSERT || status == GG_ERR_ILLEGAL_ADDRESS;
-  return sticks ? gg_make_sticky(status) : status;
+  if (!sticks) return status;
+  const char *why = gg_last_error();
+  return gg_make_sticky(gg_fail(status, "in %s, %.*s", work->name, (int)strcspn(why, "\n"), why));
 }
 
 gg_status gg_launch(gg_stream *stream, const gg_work *work) {

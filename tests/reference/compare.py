@@ -19,7 +19,18 @@ def figures(script, *arguments, card="a100", env=None):
     program = [HERE / script, *arguments]
     commands = (
         ["env", f"NULL_GPU_CAPABILITY={CAPABILITIES[card]}", sys.executable, HERE / "launcher.py"],
-        [sys.executable, "-m", "ghostgpu", "run", "--gpus", f"2x{card}", "--memory", "80GiB", "--races", "error"],
+        [
+            sys.executable,
+            "-m",
+            "ghostgpu",
+            "run",
+            "--gpus",
+            f"2x{card}",
+            "--memory",
+            "80GiB",
+            "--races",
+            "error",
+        ],
     )
 
     def lines(command):
@@ -42,13 +53,18 @@ def distance(wanted, got):
     if isinstance(wanted, list):
         pairs = zip(in_runs(wanted), in_runs(got), strict=False)
         return max((distance(*pair) for pair in pairs), default=0) if len(wanted) == len(got) else 1
-    return abs(got - wanted) / max(abs(wanted), 1) if isinstance(wanted, int) else float(got != wanted)
+    return (
+        abs(got - wanted) / max(abs(wanted), 1) if isinstance(wanted, int) else float(got != wanted)
+    )
 
 
 def differences(pairs):
     """Return each figure's relative difference with a description, the largest first."""
     found = [
-        (distance(value, got[key]), f"{wanted['name']}: {key} is {got[key]}, the reference has {value}")
+        (
+            distance(value, got[key]),
+            f"{wanted['name']}: {key} is {got[key]}, the reference has {value}",
+        )
         for wanted, got in pairs
         for key, value in wanted.items()
         if value != got[key]

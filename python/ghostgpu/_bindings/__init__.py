@@ -14,8 +14,21 @@ from typing import Any, NoReturn
 import torch
 
 from ghostgpu import _core
-from ghostgpu._bindings import backends, devices, graphs, history, memory, plugins, runtime, streams  # noqa: F401
-from ghostgpu._bindings import bridge, storage
+from ghostgpu._bindings import (  # noqa: F401
+    backends,
+    bridge,
+    compiler,
+    devices,
+    graphs,
+    history,
+    legacy,
+    memory,
+    plugins,
+    recurrent,
+    runtime,
+    storage,
+    streams,
+)
 from ghostgpu._bindings.registry import BINDINGS
 
 # They take base classes and functions from torch._C when they are imported.
@@ -26,14 +39,16 @@ def install(library: Path) -> None:
     _core.configure_cache(None)
     bridge.load(library)
     plugins.load_runtime()
-    for module in (torch, sys.modules["ghostgpu"]):
+    for module in filter(None, map(sys.modules.get, ("torch", "numpy", "ghostgpu"))):
         _core.skip_frames_in(os.path.dirname(str(module.__file__)) + os.sep)
 
+    if not hasattr(torch._C, "_cuda_init"):
+        legacy.patch()
     _refuse_the_rest()
     for name, binding in BINDINGS.items():
         setattr(torch._C, name, binding)
     _rerun_modules()
-    for part in (devices, backends, memory, runtime, storage):
+    for part in (devices, backends, compiler, memory, recurrent, runtime, storage):
         part.patch()
 
 

@@ -17,6 +17,7 @@ _CUDA_VERSION = "12.8"
 @binds("_cuda_init")
 def _initialise() -> None:
     _core.start_cache(RELEASE)
+    bridge.call("notice_forks")
     with unobserved():
         generators = [torch.ops.ghostgpu.default_generator(i) for i in range(_core.device_count())]
     registry.patch(
@@ -35,11 +36,17 @@ def _set_device(device: int) -> None:
     _core.exchange_device(device)
 
 
-@binds("_cuda_exchangeDevice", "_cuda_maybeExchangeDevice")
+@binds("_cuda_exchangeDevice")
 def _exchange_device(device: int) -> int:
     if device >= 0:
         torch.cuda.init()
     return _core.exchange_device(device)
+
+
+@binds("_cuda_maybeExchangeDevice")
+def _maybe_exchange_device(device: int) -> int:
+    """torch._dynamo tells the two apart by identity."""
+    return _exchange_device(device)
 
 
 binds("_cuda_getDeviceCount")(_core.device_count)
@@ -134,7 +141,7 @@ def patch() -> None:
         _CudaDeviceProperties=_CudaDeviceProperties,
         _get_device_properties=functools.cache(_CudaDeviceProperties),
         _exchange_device=_exchange_device,
-        _maybe_exchange_device=_exchange_device,
+        _maybe_exchange_device=_maybe_exchange_device,
         _is_in_bad_fork=_is_in_bad_fork,
         _cached_device_count=None,
         # NVML's view, with which PyTorch counts the devices without initialising CUDA.

@@ -46,6 +46,6 @@ def _run_hidden_module() -> None:
             _enable()
 
 
-if os.environ.get("GHOSTGPU_GPUS") and sys.version_info >= (3, 10):  # noqa: UP036
+if os.environ.get("GHOSTGPU_GPUS") and sys.version_info >= (3, 10):
     _wait_for_torch()
 _run_hidden_module()
