@@ -1,0 +1,58 @@
+"""Run clang-tidy on all C and C++, each part with the flags that it is built with."""
+
+import subprocess
+import sys
+import sysconfig
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from ghostgpu import _build, _compile
+
+ROOT = Path(__file__).parents[1]
+WORK = ROOT / "build/tidy"
+
+
+def core_jobs() -> list[list[str]]:
+    subprocess.run(
+        ["cmake", "-S", ROOT, "-B", WORK, "-DGHOSTGPU_TESTS=ON"],
+        check=True,
+        stdout=subprocess.DEVNULL,
+    )
+    sources = [*ROOT.glob("src/**/*.c"), *ROOT.glob("tests/core/*.c")]
+    return [["-p", str(WORK), str(source)] for source in sources]
+
+
+def other_c_jobs() -> list[list[str]]:
+    sys.path.insert(0, str(ROOT / "tests"))
+    from reference.launcher import include_flags
+
+    extension = [f"-I{ROOT / 'include'}", f"-isystem{sysconfig.get_path('include')}"]
+    jobs = [[str(source), "--", *extension] for source in ROOT.glob("python/extension/*.c")]
+    return [
+        *jobs,
+        [str(ROOT / "tests/reference/null_driver.c"), "--", "-D_GNU_SOURCE", *include_flags()],
+    ]
+
+
+def bridge_jobs() -> list[list[str]]:
+    torch = _build.find_torch()
+    units = _compile.write_units(WORK, torch, ROOT)
+    # The units include their .cpp files on purpose. Clang has no OpenMP header here.
+    flags = [flag for flag in _compile.compile_flags(torch, WORK, ROOT) if flag != "-fopenmp"]
+    return [["--checks=-bugprone-suspicious-include", str(unit), "--", *flags] for unit in units]
+
+
+def passes(job: list[str]) -> bool:
+    command = ["clang-tidy", "--quiet", f"--config-file={ROOT / '.clang-tidy'}", *job]
+    done = subprocess.run(command, capture_output=True, text=True)
+    if done.returncode:
+        print(done.stdout or done.stderr, flush=True)
+    return not done.returncode
+
+
+if __name__ == "__main__":
+    core = core_jobs()
+    with ThreadPoolExecutor(2) as pool:
+        results = list(pool.map(passes, [*bridge_jobs(), *core, *other_c_jobs()]))
+    print(f"clang-tidy: {sum(results)} of {len(results)} files are clean")
+    sys.exit(not all(results))
