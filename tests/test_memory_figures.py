@@ -16,7 +16,7 @@ MIB = 2**20
 
 
 def test_workspaces_are_kept_for_each_thread():
-    """The figures are from a real GPU, as published in PyTorch's forum; see docs/memory.md."""
+    """The figures are from a real GPU: erees1.github.io, 2023-06-13-transformer-memory.md."""
     source = """
         a = torch.randn(2, 2, requires_grad=True).cuda()
         a.retain_grad()
