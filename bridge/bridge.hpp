@@ -119,6 +119,9 @@ struct Arguments {
 using Adapter = Stack (*)(const Arguments&);
 void adapt(const char* name, const char* overload, Adapter adapter);
 
+// Defines torch.ops.ghostgpu.NAME as a CUDA operator.
+void offer(const char* signature, Adapter adapter);
+
 // ---- One for each folder, called in this order. ----
 
 void install_runtime();

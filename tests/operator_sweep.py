@@ -1,6 +1,6 @@
 """Compare the operators of PyTorch's own op_db on the device with the CPU, forward and backward.
 
-usage: ghostgpu run operator_sweep.py [--graph] [--dtype NAME] [--samples N] [--part I/N] [PATTERN]
+usage: ghostgpu run operator_sweep.py [--graph] [--dtypes NAME,...] [--samples N] [--part I/N] [PATTERN]
 With --graph each forward is captured and replayed. Prints each disagreement, and exits 1 if any.
 """
 
@@ -24,6 +24,7 @@ EXCEPTIONS = {
     "only the CPU has them": r"sparse\.mm\.reduce|.*_for_cpu",
     "the samples read storage outside their tensors": r"as_strided.*partial_views|resize_",
 }
+HALVES = torch.float16, torch.bfloat16
 CANNOT_CAPTURE = re.compile(r"captur")
 
 
@@ -31,9 +32,12 @@ def full_name(op):
     return f"{op.name}.{op.variant_test_name}" if op.variant_test_name else op.name
 
 
-def to_cpu(value):
+def to_cpu(value, widen=False):
     if isinstance(value, torch.Tensor):
-        return value.detach().cpu().requires_grad_(value.requires_grad)
+        copy = value.detach().cpu()
+        return (copy.float() if widen and value.dtype in HALVES else copy).requires_grad_(
+            value.requires_grad
+        )
     is_device = isinstance(value, str | torch.device) and str(value).startswith("cuda")
     return "cpu" if is_device else value
 
@@ -65,11 +69,13 @@ def captured(function):
     return result
 
 
+def needs_grad(value):
+    return isinstance(value, torch.Tensor) and value.requires_grad
+
+
 def gradients(inputs, result):
-    leaves = [t for t in tree_leaves(inputs) if isinstance(t, torch.Tensor) and t.requires_grad]
-    outputs = [
-        dense(t) for t in tree_leaves(result) if isinstance(t, torch.Tensor) and t.requires_grad
-    ]
+    leaves = [t for t in tree_leaves(inputs) if needs_grad(t)]
+    outputs = [dense(t) for t in tree_leaves(result) if needs_grad(t)]
     if not (leaves and outputs):
         return []
     return torch.autograd.grad(
@@ -79,7 +85,14 @@ def gradients(inputs, result):
 
 def compare(op, sample, dtype, graph):
     on_device = sample.input, sample.args, sample.kwargs
-    on_cpu = tree_map(to_cpu, on_device)
+    # Where the CPU lacks half precision, float32 stands in.
+    supported = (
+        op.supported_backward_dtypes
+        if any(map(needs_grad, tree_leaves(on_device)))
+        else op.supported_dtypes
+    )
+    widen = dtype in HALVES and dtype not in supported("cpu")
+    on_cpu = tree_map(lambda value: to_cpu(value, widen), on_device)
     try:
         with warnings.catch_warnings(record=True) as on_cpu_warned:
             expected = op(on_cpu[0], *on_cpu[1], **on_cpu[2])
@@ -100,22 +113,17 @@ def compare(op, sample, dtype, graph):
     tolerance = {torch.float16: 2e-2, torch.bfloat16: 1e-1}.get(dtype, 1e-3)
     for ours, theirs in zip(tree_leaves(got), tree_leaves(expected), strict=True):
         if isinstance(ours, torch.Tensor):
-            options = {"rtol": tolerance, "atol": tolerance, "equal_nan": True}
+            options = {
+                "rtol": tolerance,
+                "atol": tolerance,
+                "equal_nan": True,
+                "check_dtype": not widen,
+            }
             torch.testing.assert_close(dense(ours).cpu(), dense(theirs), **options)
 
 
-def main():
-    parser = argparse.ArgumentParser()
-    parser.add_argument("pattern", nargs="?", default="")
-    parser.add_argument("--dtype", default="float32")
-    parser.add_argument("--samples", type=int)
-    parser.add_argument("--part", default="0/1")
-    parser.add_argument("--graph", action="store_true")
-    options = parser.parse_args()
-    dtype, (part, parts) = getattr(torch, options.dtype), map(int, options.part.split("/"))
-    warnings.simplefilter("always")
-    warnings.showwarning = lambda *args: None
-
+def sweep(dtype, options):
+    part, parts = map(int, options.part.split("/"))
     chosen = [
         op
         for op in op_db[part::parts]
@@ -142,8 +150,21 @@ def main():
                 f"{full_name(op)}: {type(error).__name__}: {' '.join(str(error).split())[:200]}",
                 flush=True,
             )
-    print(f"{len(chosen) - failed} of {len(chosen)} operators agree")
+    print(f"{dtype}: {len(chosen) - failed} of {len(chosen)} operators agree")
     return failed > 0
+
+
+def main():
+    parser = argparse.ArgumentParser()
+    parser.add_argument("pattern", nargs="?", default="")
+    parser.add_argument("--dtypes", default="float32")
+    parser.add_argument("--samples", type=int)
+    parser.add_argument("--part", default="0/1")
+    parser.add_argument("--graph", action="store_true")
+    options = parser.parse_args()
+    warnings.simplefilter("always")
+    warnings.showwarning = lambda *args: None
+    return max(sweep(getattr(torch, name), options) for name in options.dtypes.split(","))
 
 
 if __name__ == "__main__":

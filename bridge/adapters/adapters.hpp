@@ -13,6 +13,8 @@ inline at::Tensor wide(const at::Tensor& tensor) {
 }
 
 void install_attention();
+void install_jiterator();
 void install_recurrent();
+void install_statistics();
 
 }  // namespace ghostgpu

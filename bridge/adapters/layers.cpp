@@ -61,6 +61,23 @@ void batch_norm_as_cudnn(const c10::OperatorHandle& op, Stack* stack) {
   op.callBoxedForDispatchKey(c10::DispatchKey::CompositeImplicitAutograd, *stack);
 }
 
+// The out_dtype overloads of the matrix products.
+Stack product_in_dtype(const Arguments& arguments) {
+  const size_t first = arguments["beta"].isNone() ? 0 : 1;
+  const at::Tensor &left = arguments.values[first].toTensor(),
+                   &right = arguments.values[first + 1].toTensor();
+  const c10::ScalarType dtype = arguments["out_dtype"].toScalarType();
+  TORCH_CHECK(left.scalar_type() == right.scalar_type(), "input dtypes must be the same");
+  TORCH_CHECK(dtype == left.scalar_type() || (dtype == c10::kFloat && left.itemsize() == 2),
+              "out_dtype must be the same as input dtype or fp32 for fp16/bf16 inputs");
+  const at::Tensor a = wide(left), b = wide(right);
+  const bool batched = arguments.schema.name().ends_with("bmm");
+  if (!first) return {(batched ? a.bmm(b) : a.mm(b)).to(dtype)};
+  const at::Tensor added = wide(arguments.tensor("self"));
+  const c10::Scalar beta = arguments["beta"].toScalar(), alpha = arguments["alpha"].toScalar();
+  return {(batched ? added.baddbmm(a, b, beta, alpha) : added.addmm(a, b, beta, alpha)).to(dtype)};
+}
+
 void answer_no(const c10::OperatorHandle& op, Stack* stack) {
   torch::jit::drop(*stack, op.schema().arguments().size());
   stack->emplace_back(false);
@@ -70,7 +87,10 @@ void answer_no(const c10::OperatorHandle& op, Stack* stack) {
 
 void install_adapters() {
   install_attention();
+  install_jiterator();
   install_recurrent();
+  install_statistics();
+  for (const char* name : {"mm", "bmm", "addmm", "baddbmm"}) adapt(name, "dtype", product_in_dtype);
   adapt("log_sigmoid_forward", "", log_sigmoid);
   adapt("log_sigmoid_backward", "", log_sigmoid_backward);
   serve("_batch_norm_impl_index", "",

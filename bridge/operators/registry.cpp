@@ -145,6 +145,15 @@ void serve_library_operator(const OperatorHandle& op) {
                        : KernelFunction::makeFromBoxedFunction<refuse>());
 }
 
+OperatorHandle define(const char* signature) {
+  static auto* definitions = new std::vector<c10::RegistrationHandleRAII>;
+  c10::FunctionSchema schema = torch::jit::parseSchema(std::string("ghostgpu::") + signature);
+  schema.setAliasAnalysis(c10::AliasAnalysisKind::FROM_SCHEMA);
+  const std::string name = schema.name();
+  definitions->push_back(c10::Dispatcher::singleton().registerDef(std::move(schema), "ghostgpu"));
+  return c10::Dispatcher::singleton().findSchemaOrThrow(name.c_str(), "");
+}
+
 struct Offered final : c10::OperatorKernel {
   explicit Offered(Offer function) : function(function) {}
   void operator()(const OperatorHandle& op, c10::DispatchKeySet, Stack* stack) const {
@@ -190,15 +199,13 @@ void adapt(const char* name, const char* overload, Adapter adapter) {
 }
 
 void offer(const char* signature, Offer function) {
-  static auto* definitions = new std::vector<c10::RegistrationHandleRAII>;
-  c10::FunctionSchema schema = torch::jit::parseSchema(std::string("ghostgpu::") + signature);
-  schema.setAliasAnalysis(c10::AliasAnalysisKind::FROM_SCHEMA);
-  const c10::OperatorName name = schema.operator_name();
-  auto& dispatcher = c10::Dispatcher::singleton();
-  definitions->push_back(dispatcher.registerDef(std::move(schema), "ghostgpu"));
-  register_kernel(dispatcher.findSchemaOrThrow(name.name.c_str(), ""),
-                  DispatchKey::CompositeImplicitAutograd,
+  register_kernel(define(signature), DispatchKey::CompositeImplicitAutograd,
                   KernelFunction::makeFromBoxedFunctor(std::make_unique<Offered>(function)));
+}
+
+void offer(const char* signature, Adapter adapter) {
+  register_kernel(define(signature), DispatchKey::CUDA,
+                  through_host(DispatchKey::CPU, nullptr, adapter));
 }
 
 void serve_foreign(const std::string& name) {

@@ -31,8 +31,9 @@ def variables(
         "GHOSTGPU_GPUS": cards,
         "GHOSTGPU_MEMORY": str(size or ""),
         "GHOSTGPU_RACES": races,
-        # Nothing here can run GPU code. transformers would otherwise download some for its layers.
+        # Nothing here can run GPU code. transformers would download some, and Triton compile it.
         "USE_HUB_KERNELS": os.environ.get("USE_HUB_KERNELS", "0"),
+        "TRITON_INTERPRET": os.environ.get("TRITON_INTERPRET", "1"),
         "PYTHONPATH": os.pathsep.join([STARTUP_FOLDER, *(p for p in paths if p != STARTUP_FOLDER)]),
     }
 

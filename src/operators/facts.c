@@ -89,6 +89,10 @@ static const gg_operator operators[] = {
   {"_embedding_bag_forward_only", .indexed = AT(0), .fault = gg_fault_rows},
 
   /* Products. */
+  {"mm.dtype", .memory = gg_rule_mm},
+  {"bmm.dtype", .memory = gg_rule_mm},
+  {"addmm.dtype", .memory = gg_rule_baddbmm},
+  {"baddbmm.dtype", .memory = gg_rule_baddbmm},
   {"mm", PRODUCT, .float_only = "addmm_cuda", .memory = gg_rule_mm},
   {"addmm", PRODUCT, .float_only = "addmm_cuda", .memory = gg_rule_addmm},
   {"_addmm_activation", WIDE, .float_only = "addmm_cuda", .memory = gg_rule_addmm},
@@ -183,6 +187,8 @@ static const gg_operator operators[] = {
   {"_batch_norm_with_update", MIXED, .narrowing = "0--"},
   {"native_batch_norm_backward", MIXED, .narrowing = "122", .memory = gg_rule_batch_norm_backward},
   {"batch_norm_backward", MIXED, .narrowing = "122"},
+  {"batch_norm_gather_stats", .also_written = AT(3) | AT(4)},
+  {"batch_norm_gather_stats_with_counts", .also_written = AT(3) | AT(4)},
   {"batch_norm_update_stats", .also_written = AT(1) | AT(2)},
   {"_thnn_fused_lstm_cell", WIDE},
   {"_thnn_fused_lstm_cell_backward_impl", WIDE, .narrowing = "444"},

@@ -13,7 +13,7 @@ typedef struct view {
 } view;
 
 static void mark(view *v, int dim, size_t offset) {
-  if (dim == v->access.rank) {
+  if (dim == v->access.rank || dim == MOST_RANK) {
     memset(v->touched + offset, true, v->access.item_size);
     return;
   }

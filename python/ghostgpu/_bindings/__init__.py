@@ -21,6 +21,7 @@ from ghostgpu._bindings import (  # noqa: F401
     devices,
     graphs,
     history,
+    jiterator,
     legacy,
     memory,
     plugins,

@@ -1,0 +1,94 @@
+// The steps of batch norm, which SyncBatchNorm runs one by one with collectives between them.
+#include "adapters.hpp"
+
+namespace ghostgpu {
+namespace {
+
+std::vector<int64_t> all_but_channels(const at::Tensor& input) {
+  std::vector<int64_t> dims{0};
+  for (int64_t dim = 2; dim < input.dim(); dim++) dims.push_back(dim);
+  return dims;
+}
+
+// A figure for each channel, shaped to broadcast over the input; `absent` if it is not given.
+at::Tensor by_channel(const Arguments& arguments, const char* name, double absent = 0) {
+  const at::Tensor input = arguments.tensor("input"), figures = wide(arguments.tensor(name));
+  std::vector<int64_t> sizes(input.dim() - 1, 1);
+  sizes[0] = -1;
+  return figures.defined() ? figures.reshape(sizes) : input.new_full({}, absent);
+}
+
+at::Tensor centred(const Arguments& arguments) {
+  return wide(arguments.tensor("input")).sub(by_channel(arguments, "mean"));
+}
+
+Stack statistics(const Arguments& arguments) {
+  const at::Tensor input = wide(arguments.tensor("input"));
+  const auto dims = all_but_channels(input);
+  return {input.mean(dims),
+          input.var(at::IntArrayRef(dims), false).add_(arguments["eps"].toDouble()).rsqrt_()};
+}
+
+// Joins the statistics of several batches, one in each row.
+Stack gather_statistics(const Arguments& arguments) {
+  const at::Tensor means = wide(arguments.tensor("mean")), given = arguments.tensor("counts");
+  const at::Tensor counts = given.defined()
+                                ? given.to(means.scalar_type()).unsqueeze(1)
+                                : means.new_full({means.size(0), 1}, arguments["count"].toInt());
+  const double epsilon = arguments["eps"].toDouble(), momentum = arguments["momentum"].toDouble();
+  const at::Tensor total = counts.sum(), mean = means.mul(counts).sum(0).div_(total);
+  const at::Tensor spread =
+      wide(arguments.tensor("invstd")).pow(-2).sub_(epsilon).add_(means.sub(mean).square_());
+  const at::Tensor squares = spread.mul_(counts).masked_fill_(counts.eq(0), 0).sum(0);
+  const auto update = [&](const char* name, const at::Tensor& value) {
+    const at::Tensor running = arguments.tensor(name);
+    if (running.defined()) running.copy_(wide(running).mul(1 - momentum).add_(value, momentum));
+  };
+  update("running_mean", mean);
+  update("running_var", squares.div(total.sub(1)));
+  return {mean, squares.div(total).add_(epsilon).rsqrt_()};
+}
+
+Stack normalise(const Arguments& arguments) {
+  const at::Tensor scaled = centred(arguments)
+                                .mul_(by_channel(arguments, "invstd"))
+                                .mul_(by_channel(arguments, "weight", 1));
+  return {scaled.add_(by_channel(arguments, "bias")).to(arguments.tensor("input").scalar_type())};
+}
+
+Stack backward_sums(const Arguments& arguments) {
+  const at::Tensor grad = wide(arguments.tensor("grad_out")), weight = arguments.tensor("weight");
+  const auto dims = all_but_channels(grad);
+  const at::Tensor sum = grad.sum(dims), against_input = centred(arguments).mul_(grad).sum(dims);
+  const c10::ScalarType dtype = (weight.defined() ? weight : sum).scalar_type();
+  const auto if_wanted = [&](const char* name, const at::Tensor& value) {
+    return arguments[name].toBool() ? value : at::Tensor();
+  };
+  return {if_wanted("input_g", sum), if_wanted("input_g", against_input),
+          if_wanted("weight_g", against_input.mul(arguments.tensor("invstd")).to(dtype)),
+          if_wanted("bias_g", sum.to(dtype, false, true))};
+}
+
+Stack backward_input(const Arguments& arguments) {
+  const at::Tensor count = arguments.tensor("count").sum(), scale = by_channel(arguments, "invstd");
+  const at::Tensor shared = centred(arguments)
+                                .mul_(scale.square().mul(by_channel(arguments, "sum_dy_xmu")))
+                                .add_(by_channel(arguments, "sum_dy"));
+  const at::Tensor grad = shared.div_(count).neg_().add_(arguments.tensor("grad_out"));
+  return {grad.mul_(scale)
+              .mul_(by_channel(arguments, "weight", 1))
+              .to(arguments.tensor("input").scalar_type())};
+}
+
+}  // namespace
+
+void install_statistics() {
+  adapt("batch_norm_stats", "", statistics);
+  adapt("batch_norm_gather_stats", "", gather_statistics);
+  adapt("batch_norm_gather_stats_with_counts", "", gather_statistics);
+  adapt("batch_norm_elemt", "", normalise);
+  adapt("batch_norm_backward_reduce", "", backward_sums);
+  adapt("batch_norm_backward_elemt", "", backward_input);
+}
+
+}  // namespace ghostgpu
