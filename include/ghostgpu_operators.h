@@ -68,12 +68,15 @@ typedef struct gg_operator {
   const char *narrowing; /* for each widened result, the digit of the argument whose dtype it
                           * takes, or '-' for float32; by default the first argument's */
   const char *nondeterministic; /* its name in the error of use_deterministic_algorithms */
+  size_t atomics_at;            /* if set, that holds only when this argument is not zero */
+  int deterministic_from;       /* if set, only before this release */
   const char *float_only;       /* the kernel's name in the error for an integer dtype */
   uint32_t batched;             /* the leading ones, which are widened a few samples at a time */
   unsigned random_words; /* how far it moves the generator, if its CPU kernel does the drawing */
   /* The arguments that the kernel makes contiguous, as digits in order, with '|' where it allocates
    * its results. After a leading '*', channels-last counts as contiguous. */
   const char *packs;
+  gg_status (*admit)(const gg_call *call);
   bool (*waits)(const gg_call *call);
   uint32_t (*host_results)(const gg_call *call); /* those that stay on the CPU */
   void (*memory)(gg_booking *booking);
@@ -88,8 +91,15 @@ GG_API const gg_operator *gg_operator_find(const char *name, const char *overloa
 GG_API bool gg_operator_builds_layout(const char *name);
 
 static inline bool gg_operator_inspects(const gg_operator *op) {
-  return op->packs || op->waits || op->host_results || op->memory;
+  return op->packs || op->waits || op->host_results || op->memory || op->float_only || op->admit ||
+         op->atomics_at;
 }
+
+/* Fails, in PyTorch's words, if CUDA or the card lacks what the call needs. */
+GG_CHECKED gg_operator_admit(const gg_operator *op, const gg_call *call);
+
+/* The name to give use_deterministic_algorithms; NULL if the call is deterministic. */
+GG_API const char *gg_operator_nondeterminism(const gg_operator *op, const gg_call *call);
 
 /* Allocates the results, among the temporaries and workspaces that the CUDA kernel would allocate
  * and free. On failure no result is left allocated. */

@@ -5,6 +5,8 @@ With --graph each forward is captured and replayed. Prints each disagreement, an
 """
 
 import argparse
+import contextlib
+import functools
 import itertools
 import re
 import sys
@@ -83,43 +85,57 @@ def gradients(inputs, result):
     )
 
 
-def compare(op, sample, dtype, graph):
-    on_device = sample.input, sample.args, sample.kwargs
-    # Where the CPU lacks half precision, float32 stands in.
-    supported = (
-        op.supported_backward_dtypes
-        if any(map(needs_grad, tree_leaves(on_device)))
-        else op.supported_dtypes
-    )
-    widen = dtype in HALVES and dtype not in supported("cpu")
-    on_cpu = tree_map(lambda value: to_cpu(value, widen), on_device)
-    try:
-        with warnings.catch_warnings(record=True) as on_cpu_warned:
-            expected = op(on_cpu[0], *on_cpu[1], **on_cpu[2])
-        expected = [expected, [] if graph else gradients(on_cpu, expected)]
-    except (RuntimeError, AssertionError):
-        return  # the CPU lacks this case
+def evaluate(op, inputs, graph=False):
+    """Return the results, their gradients, and whether an out= tensor was said to be resized."""
 
     def call():
-        return op(sample.input, *sample.args, **sample.kwargs)
+        return op(inputs[0], *inputs[1], **inputs[2])
 
     with warnings.catch_warnings(record=True) as warned:
-        got = captured(call) if graph else call()
-    resized = [[w for w in seen if "resized" in str(w.message)] for seen in (warned, on_cpu_warned)]
-    assert resized[1] or not resized[0], resized[0][0].message
-    if got is None and graph:
-        return
-    got = [got, [] if graph else gradients(on_device, got)]
+        result = captured(call) if graph else call()
+    resized = any("resized" in str(warning.message) for warning in warned)
+    return (
+        None
+        if graph and result is None
+        else (tree_leaves([result, gradients(inputs, result)]), resized)
+    )
+
+
+def assert_agree(got, expected, dtype):
     tolerance = {torch.float16: 2e-2, torch.bfloat16: 1e-1}.get(dtype, 1e-3)
-    for ours, theirs in zip(tree_leaves(got), tree_leaves(expected), strict=True):
+    assert expected[1] or not got[1], "a warning about resizing"
+    for ours, theirs in zip(got[0], expected[0], strict=True):
         if isinstance(ours, torch.Tensor):
-            options = {
-                "rtol": tolerance,
-                "atol": tolerance,
-                "equal_nan": True,
-                "check_dtype": not widen,
-            }
-            torch.testing.assert_close(dense(ours).cpu(), dense(theirs), **options)
+            # In half precision CUDA's dtypes differ from the CPU's. The reference checks them.
+            theirs = dense(theirs).to(ours.dtype if dtype in HALVES else theirs.dtype)
+            pair = [
+                t.to(torch.complex64) if t.is_complex() else t for t in (dense(ours).cpu(), theirs)
+            ]
+            torch.testing.assert_close(*pair, rtol=tolerance, atol=tolerance, equal_nan=True)
+
+
+def check_against_cpu(on_cpu, on_device, dtype):
+    """CUDA accumulates half precision in float32, so agreeing with the CPU in either will do."""
+    candidates = []
+    for widen in (False, True) if dtype in HALVES else (False,):
+        with contextlib.suppress(RuntimeError, AssertionError):  # the CPU lacks this case
+            candidates.append(on_cpu(widen))
+    got = on_device() if candidates else None
+    for expected in candidates if got else ():
+        try:
+            return assert_agree(got, expected, dtype)
+        except AssertionError:
+            if expected is candidates[-1]:
+                raise
+
+
+def compare(op, sample, dtype, graph):
+    inputs = sample.input, sample.args, sample.kwargs
+    check_against_cpu(
+        lambda widen: evaluate(op, tree_map(functools.partial(to_cpu, widen=widen), inputs)),
+        lambda: evaluate(op, inputs, graph),
+        dtype,
+    )
 
 
 def sweep(dtype, options):

@@ -90,7 +90,8 @@ void install_adapters() {
   install_jiterator();
   install_recurrent();
   install_statistics();
-  for (const char* name : {"mm", "bmm", "addmm", "baddbmm"}) adapt(name, "dtype", product_in_dtype);
+  for (const char* name : {"mm", "bmm", "addmm", "baddbmm"})
+    for (const char* overload : {"dtype", "dtype_out"}) adapt(name, overload, product_in_dtype);
   adapt("log_sigmoid_forward", "", log_sigmoid);
   adapt("log_sigmoid_backward", "", log_sigmoid_backward);
   serve("_batch_norm_impl_index", "",

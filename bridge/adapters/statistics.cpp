@@ -87,6 +87,7 @@ void install_statistics() {
   adapt("batch_norm_gather_stats", "", gather_statistics);
   adapt("batch_norm_gather_stats_with_counts", "", gather_statistics);
   adapt("batch_norm_elemt", "", normalise);
+  adapt("batch_norm_elemt", "out", normalise);
   adapt("batch_norm_backward_reduce", "", backward_sums);
   adapt("batch_norm_backward_elemt", "", backward_input);
 }

@@ -85,13 +85,13 @@ class Call {
     else if (op.facts->flags & GG_OP_DRAWS)
       generator_ = generator_of({}, device_);
     if (gg_operator_inspects(op.facts)) values_.emplace(arguments);
-    if (op.facts->float_only) check_floating();
-    if (op.facts->nondeterministic)
-      at::globalContext().alertNotDeterministic(op.facts->nondeterministic);
   }
 
   Stack run() {
     const gg_call call = describe({});
+    check(gg_operator_admit(op_.facts, &call));
+    if (const char* name = gg_operator_nondeterminism(op_.facts, &call))
+      at::globalContext().alertNotDeterministic(name);
     const bool waits = op_.waits || (op_.facts->waits && op_.facts->waits(&call));
     if (op_.facts->host_results) on_host_ = op_.facts->host_results(&call);
     // In a capture, waiting raises CUDA's error.
@@ -102,16 +102,6 @@ class Call {
   }
 
  private:
-  void check_floating() const {
-    for (const c10::IValue& argument : arguments_)
-      visit_tensors(argument, [&](const at::Tensor& tensor) {
-        TORCH_CHECK_NOT_IMPLEMENTED(
-            !c10::isIntegralType(tensor.scalar_type(), true) || !tensor.numel() ||
-                tensor.scalar_type() != arguments_[0].toTensor().scalar_type(),
-            '"', op_.facts->float_only, "\" not implemented for '", tensor.scalar_type(), "'");
-      });
-  }
-
   gg_call describe(c10::ArrayRef<gg_result> results) const {
     return {stream_, values_ ? values_->values.data() : nullptr, values_ ? arguments_.size() : 0,
             const_cast<gg_result*>(results.data()), results.size()};

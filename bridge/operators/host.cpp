@@ -6,13 +6,29 @@
 namespace ghostgpu {
 namespace {
 
-bool is_half(c10::ScalarType type) { return type == c10::kHalf || type == c10::kBFloat16; }
+bool is_half(c10::ScalarType type) {
+  const c10::ScalarType real = c10::toRealValueType(type);
+  return real == c10::kHalf || real == c10::kBFloat16;
+}
+
+// The real or complex type of `precision`, whichever `tensor` is.
+c10::ScalarType with_precision(const at::Tensor& tensor, c10::ScalarType precision) {
+  const c10::ScalarType real = c10::toRealValueType(precision);
+  return tensor.is_complex() ? c10::toComplexType(real) : real;
+}
 
 void run_as_given(const Operator& op, Stack& stack, gg_generator* generator) {
-  if (op.adapter)
-    stack = op.adapter({op.schema(), stack, generator});
-  else
-    op.handle.redispatchBoxed(c10::DispatchKeySet(op.host_key), &stack);
+  if (!op.adapter) return op.handle.redispatchBoxed(c10::DispatchKeySet(op.host_key), &stack);
+  Stack results = op.adapter({op.schema(), stack, generator});
+  // One adapter also serves the out= overload.
+  const auto& formals = op.schema().arguments();
+  for (size_t i = 0, next = 0; i < formals.size(); i++) {
+    if (!formals[i].is_out()) continue;
+    at::native::resize_output(stack[i].toTensor(), results[next].toTensor().sizes());
+    stack[i].toTensor().copy_(results[next].toTensor());
+    results[next++] = stack[i];
+  }
+  stack = std::move(results);
 }
 
 // Dtypes that may not be mixed are left for the CPU kernel to refuse.
@@ -23,7 +39,7 @@ bool should_widen(const Operator& op, const Stack& stack) {
   bool any_half = false, mixed = false;
   for (const c10::IValue& argument : stack)
     visit_tensors(argument, [&](const at::Tensor& tensor) {
-      if (!tensor.is_floating_point()) return;
+      if (!tensor.is_floating_point() && !tensor.is_complex()) return;
       if (!first) first = tensor.scalar_type();
       any_half |= is_half(tensor.scalar_type());
       mixed |= tensor.scalar_type() != *first;
@@ -38,9 +54,9 @@ c10::IValue widen(const c10::Argument& formal, const c10::IValue& argument) {
   if (formal.name() == "input_dtype") return c10::kFloat;
   return map_tensors(argument, [&](const at::Tensor& tensor) {
     if (!is_half(tensor.scalar_type())) return tensor;
-    if (!formal.is_out()) return tensor.to(c10::kFloat);
-    return tensor.new_empty_strided(tensor.sizes(), tensor.strides(),
-                                    tensor.options().dtype(c10::kFloat));
+    const c10::ScalarType wide = with_precision(tensor, c10::kFloat);
+    if (!formal.is_out()) return tensor.to(wide);
+    return tensor.new_empty_strided(tensor.sizes(), tensor.strides(), tensor.options().dtype(wide));
   });
 }
 
@@ -48,10 +64,11 @@ at::Tensor narrow_result(const Operator& op, const Stack& arguments, size_t inde
                          const at::Tensor& result) {
   const char* rule = op.facts->narrowing;
   const char like = rule && index < std::strlen(rule) ? rule[index] : '0';
-  if (like == '-' || result.scalar_type() != c10::kFloat) return result;
+  if (like == '-' || c10::toRealValueType(result.scalar_type()) != c10::kFloat) return result;
   const c10::IValue& model = arguments[like - '0'];
-  return model.isTensor() && model.toTensor().defined() ? result.to(model.toTensor().scalar_type())
-                                                        : result;
+  return model.isTensor() && model.toTensor().defined()
+             ? result.to(with_precision(result, model.toTensor().scalar_type()))
+             : result;
 }
 
 void run_widened(const Operator& op, Stack& stack, gg_generator* generator) {
@@ -97,7 +114,8 @@ void run_in_slices(const Operator& op, Stack& stack, int64_t step) {
   for (int64_t begin = 0; begin < first.size(0); begin += step) {
     Stack slice = stack;
     for (size_t i = 0; has_bit(op.facts->batched, i); i++)
-      slice[i] = slice[i].toTensor().slice(0, begin, begin + step).to(c10::kFloat);
+      slice[i] =
+          widen(op.schema().arguments()[i], slice[i].toTensor().slice(0, begin, begin + step));
     run_as_given(op, slice, nullptr);
     for (size_t i = 1; i < slice.size(); i++)
       results[i] =

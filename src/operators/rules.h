@@ -29,6 +29,10 @@ gg_rule gg_rule_sort, gg_rule_embedding_backward, gg_rule_index_put;
 gg_rule gg_rule_softmax_backward, gg_rule_batch_norm_backward, gg_rule_group_norm,
     gg_rule_group_norm_backward, gg_rule_roll;
 
+/* admission.c */
+gg_status gg_admit_convolution(const gg_call *call), gg_admit_fp8(const gg_call *call),
+    gg_admit_fft(const gg_call *call);
+
 /* faults.c */
 typedef gg_status gg_fault(const gg_call *call);
 gg_fault gg_fault_along, gg_fault_along_wrapping, gg_fault_indices, gg_fault_flat, gg_fault_rows,

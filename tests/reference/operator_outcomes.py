@@ -14,12 +14,13 @@ import torch
 from torch.testing._internal.common_methods_invocations import op_db
 from torch.utils._pytree import tree_leaves, tree_map
 
-# The null driver computes nothing, and has no cuSOLVER, cuSPARSE or NVRTC.
+# The null driver computes nothing, and has no cuSOLVER, cuSPARSE or cuFFT. These need one.
 BEYOND_THE_REFERENCE = re.compile(
     r"linalg\.(?!vector_norm|cross|vecdot|vander|multi_dot|diagonal)|cholesky|lu|svd|qr|geqrf|ormqr|pinverse|logdet"
     r"|triangular_solve|pca_|sparse|to_sparse|matrix_exp|norm\.nuc|jiterator|unique|nonzero|argwhere|masked_select"
     r"|repeat_interleave|bincount|histc|mode|combinations|cov|corrcoef|quantile|nanquantile|_segment|item|equal"
-    r"|allclose|istft|torch\.ops"
+    r"|allclose|i?stft|fft\.[ihr]*fft|torch\.ops|isin|prod$|index_(fill|put)|masked_(fill|scatter)"
+    r"|nn\.functional\.(gaussian_nll_loss|one_hot)"
 )
 
 
