@@ -49,6 +49,14 @@ def test_the_attention_kernel_and_workspace_of_a_card(card):
     assert_agree(figures("card_choices.py", card=card, env=plain_environment()))
 
 
+def test_dtypes_strides_and_errors_of_pytorchs_samples():
+    pairs = figures(
+        "operator_outcomes.py", "float16,int64,deterministic", "1", env=plain_environment()
+    )
+    differing = [wanted["name"] for wanted, got in pairs if wanted["outcomes"] != got["outcomes"]]
+    assert len(differing) <= 0.02 * len(pairs), differing
+
+
 @pytest.mark.parametrize("script", ["device_errors.py", "out_of_memory.py"])
 def test_errors_word_for_word(script):
     assert_agree(figures(script, env=plain_environment()))

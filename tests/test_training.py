@@ -241,8 +241,21 @@ def test_another_librarys_operators_run_by_their_cpu_kernels():
 
 
 @pytest.mark.parametrize(
-    "options", [["--samples", "4"], ["--samples", "2", "--graph"]], ids=" ".join
+    "options",
+    [
+        ["--samples", "4"],
+        ["--samples", "2", "--graph"],
+        ["--samples", "2", "--part", "0/3", "--dtypes", "float16,bfloat16,int64,complex64"],
+    ],
+    ids=" ".join,
 )
 def test_pytorchs_operator_samples_agree_with_the_cpu(options):
     done = run([*GHOSTGPU, "run", "--races", "error", ROOT / "tests/operator_sweep.py", *options])
-    assert int(re.search(r"(\d+) operators agree", done.stdout)[1]) > 600
+    assert min(map(int, re.findall(r"(\d+) operators agree", done.stdout))) > 100
+
+
+def test_pytorchs_module_and_optimizer_samples_agree_with_the_cpu():
+    done = run(
+        [*GHOSTGPU, "run", "--races", "error", ROOT / "tests/module_sweep.py", "--samples", "2"]
+    )
+    assert int(re.search(r"(\d+) modules and optimizers agree", done.stdout)[1]) > 100

@@ -132,12 +132,13 @@ struct Guard final : c10::impl::DeviceGuardImplInterface {
   }
 };
 
+std::array<std::optional<int64_t>, GG_MAX_DEVICES> most_fft_plans;
+
 // PyTorch's C++ is told that there is no cuDNN, so that its composite operators choose the native
 // kernels, which have CPU twins.
 struct Hooks final : at::CUDAHooksInterface {
   void init() const override {
-    const Device first(c10::kCUDA, 0);
-    std::ignore = current_stream(first.index());
+    std::ignore = current_stream(0);  // fails without a usable device
   }
   bool isBuilt() const override { return true; }
   bool isAvailable() const override { return hasCUDA(); }
@@ -171,6 +172,15 @@ struct Hooks final : at::CUDAHooksInterface {
         "The specified pointer resides on host memory and is not registered with any CUDA device.");
     return {c10::kCUDA, static_cast<DeviceIndex>(std::max(place, 0))};
   }
+  // No plans are made, so the cache is always empty and only its setting is kept.
+  int64_t cuFFTGetPlanCacheMaxSize(DeviceIndex device) const override {
+    return most_fft_plans.at(device).value_or(4096);
+  }
+  void cuFFTSetPlanCacheMaxSize(DeviceIndex device, int64_t most) const override {
+    most_fft_plans.at(device) = most;
+  }
+  int64_t cuFFTGetPlanCacheSize(DeviceIndex) const override { return 0; }
+  void cuFFTClearPlanCache(DeviceIndex) const override {}
   std::string showConfig() const override { return "  - CUDA is emulated by ghostgpu\n"; }
 };
 

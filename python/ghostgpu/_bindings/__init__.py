@@ -24,6 +24,7 @@ from ghostgpu._bindings import (  # noqa: F401
     jiterator,
     legacy,
     memory,
+    nvtx,
     plugins,
     recurrent,
     runtime,
@@ -34,6 +35,11 @@ from ghostgpu._bindings.registry import BINDINGS
 
 # They take base classes and functions from torch._C when they are imported.
 _RERUN = ("torch.cuda.streams", "torch.cuda.graphs", "torch.cuda.memory")
+# What torch.cuda.comm and the library handles need. A CPU build lacks even the names.
+_NOT_EMULATED = (
+    *(f"_{name}{suffix}" for name in ("broadcast", "scatter", "gather") for suffix in ("", "_out")),
+    *("_broadcast_coalesced", "_cuda_getCurrentBlasHandle", "_cuda_getCurrentSolverHandle"),
+)
 
 
 def install(library: Path) -> None:
@@ -45,6 +51,7 @@ def install(library: Path) -> None:
 
     if not hasattr(torch._C, "_cuda_init"):
         legacy.patch()
+        nvtx.patch()
     _refuse_the_rest()
     for name, binding in BINDINGS.items():
         setattr(torch._C, name, binding)
@@ -64,13 +71,13 @@ def _refuse_the_rest() -> None:
 
         return refuse
 
-    for name in list(vars(torch._C)):
-        if (
-            name.startswith(("_cuda_", "_nccl_"))
-            and name not in BINDINGS
-            and not isinstance(getattr(torch._C, name), type)
-        ):
-            setattr(torch._C, name, refusal(name))
+    found = [
+        name
+        for name, value in vars(torch._C).items()
+        if name.startswith(("_cuda_", "_nccl_")) and not isinstance(value, type)
+    ]
+    for name in {*found, *_NOT_EMULATED} - BINDINGS.keys():
+        setattr(torch._C, name, refusal(name))
 
 
 def _rerun_modules() -> None:

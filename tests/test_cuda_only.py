@@ -1,0 +1,97 @@
+"""Operators that only CUDA has, and the settings around them."""
+
+import runpy
+
+import pytest
+import torch
+import torch.nn.functional as F
+from processes import GHOSTGPU, ROOT, emulated, run
+from torch.testing import assert_close
+
+
+def test_the_steps_of_batch_norm_over_two_halves_give_the_whole():
+    torch.manual_seed(0)
+    x, grad = torch.randn(2, 7, 3, 4, device="cuda").unbind()
+    weight, bias = torch.randn(2, 3, device="cuda").unbind()
+    running, expected_running = ([torch.zeros_like(bias), torch.ones_like(bias)] for _ in range(2))
+    leaves = [t.clone().requires_grad_() for t in (x, weight, bias)]
+    whole = F.batch_norm(leaves[0], *expected_running, *leaves[1:], True, 0.3)
+
+    counts = torch.tensor([2 * 4, 5 * 4], device="cuda")
+    parts = zip(*(torch.batch_norm_stats(part, 1e-5) for part in x.split([2, 5])), strict=True)
+    figures = torch.batch_norm_gather_stats_with_counts(
+        x, *map(torch.stack, parts), *running, 0.3, 1e-5, counts.float()
+    )
+    *sums, of_weight, of_bias = torch.batch_norm_backward_reduce(
+        grad, x, *figures, weight, True, True, True
+    )
+    of_input = torch.batch_norm_backward_elemt(grad, x, *figures, weight, *sums, counts.int())
+
+    assert_close(torch.batch_norm_elemt(x, weight, bias, *figures, 1e-5), whole)
+    assert_close(running, expected_running)
+    assert_close((of_input, of_weight, of_bias), torch.autograd.grad(whole, leaves, grad))
+
+
+def test_out_dtype_keeps_what_half_precision_would_lose():
+    a = torch.tensor([[256.0, 1]], device="cuda", dtype=torch.bfloat16)
+    b = torch.ones(2, 1, device="cuda", dtype=torch.bfloat16)
+    assert (a @ b).item() == 256
+    assert torch.mm(a, b, out_dtype=torch.float32).item() == 257
+    assert torch.baddbmm(b[0], a[None], b[None], out_dtype=torch.float32, beta=2).item() == 259
+    with pytest.raises(RuntimeError, match="out_dtype"):
+        torch.mm(a, b, out_dtype=torch.float64)
+
+
+def test_features_follow_the_card():
+    source = """
+        from torch.nn.attention import SDPBackend, sdpa_kernel
+        for device in range(3):
+            x, one = torch.ones(1, 1, 16, 16, device=device).half(), torch.ones((), device=device)
+            params = torch.backends.cuda.SDPAParams(x, x, x, None, 0.0, False, False)
+            eight = x[0, 0].to(torch.float8_e4m3fn)
+            try:
+                product = torch._scaled_mm(eight, eight.t(), one, one, out_dtype=torch.float16)[0, 0].item()
+            except RuntimeError as error:
+                product = "compute capability" in str(error)
+            print(torch.backends.cuda.can_use_flash_attention(params), product)
+    """
+    assert emulated(source, "--gpus", "t4,a100,l4").stdout == "False True\nTrue True\nTrue 16.0\n"
+
+
+def test_half_precision_fft_needs_a_power_of_two():
+    x = torch.ones(12, device="cuda").half()
+    assert torch.view_as_real(torch.fft.rfft(x[:8]))[0].tolist() == [8, 0]
+    with pytest.raises(RuntimeError, match="powers of two"):
+        torch.fft.rfft(x)
+
+
+def test_settings_profiling_and_functional_transforms():
+    assert torch.backends.cudnn.is_available() and torch.backends.cudnn.version() > 90000
+    assert torch.backends.cuda.cufft_plan_cache.max_size == 4096
+    x = torch.arange(4.0, device="cuda")
+    with torch.profiler.profile(profile_memory=True) as profile, torch.cuda.nvtx.range("step"):
+        slopes = torch.func.vmap(torch.func.grad(torch.sin))(x)
+    assert_close(slopes, x.cos())
+    assert any(event.device_memory_usage for event in profile.key_averages())
+
+
+def test_a_triton_kernel_runs_in_its_interpreter(tmp_path):
+    pytest.importorskip("triton")
+    (tmp_path / "double.py").write_text(
+        "import torch, triton, triton.language as tl\n"
+        "@triton.jit\n"
+        "def double(x, n, BLOCK: tl.constexpr):\n"
+        "    i = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)\n"
+        "    tl.store(x + i, 2 * tl.load(x + i, mask=i < n), mask=i < n)\n"
+        "x = torch.arange(5, device='cuda')\n"
+        "double[(2,)](x, 5, BLOCK=4)\n"
+        "print(x.tolist())\n"
+    )
+    assert run([*GHOSTGPU, "run", tmp_path / "double.py"]).stdout == "[0, 2, 4, 6, 8]\n"
+
+
+def test_the_docs_list_every_public_name():
+    generator = runpy.run_path(str(ROOT / "scripts/names.py"))
+    page = generator["PAGE"].read_text()
+    assert page == generator["page"](), "run scripts/names.py"
+    assert [name for name in torch.cuda.__all__ if f"| `{name}` |" not in page] == []
