@@ -30,6 +30,7 @@ target_link_libraries(ghostgpu_objects PUBLIC Threads::Threads m ${CMAKE_DL_LIBS
 file(GLOB loop_sources CONFIGURE_DEPENDS src/*/isa/*.c)
 set_source_files_properties(${loop_sources} PROPERTIES COMPILE_OPTIONS
   "-ffp-contract=off;-fno-math-errno;-fno-trapping-math;-fwrapv;-fopenmp-simd;-Wno-pass-failed")
+set_property(SOURCE src/kernels/isa/map.c APPEND PROPERTY COMPILE_OPTIONS -funroll-loops)
 # At -O3 its hundred conversions take twice as long to compile, and run no faster.
 set_property(SOURCE src/kernels/isa/convert.c APPEND PROPERTY COMPILE_OPTIONS -O2)
 function(add_instruction_set name)

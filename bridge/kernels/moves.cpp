@@ -9,6 +9,10 @@ namespace {
 
 Tensor* copy(Attempt& attempt, Tensor& self, const Tensor& source, bool) {
   if (self.is_same(source) || !attempt.on(self, source)) return nullptr;
+  // PyTorch has a vector kernel for transposing one matrix.
+  const bool transposes = self.dim() == 2 && source.dim() == 2 && self.dtype() == source.dtype() &&
+                          self.is_contiguous() && source.stride(0) == 1 && source.stride(1) > 1;
+  if (transposes && !wins(self.numel(), 1 << 16)) return nullptr;
   const gg_tensor out = output_of(self), in = input_of(source);
   return accepted(gg_convert(attempt.target(), &out, &in)) ? &self : nullptr;
 }

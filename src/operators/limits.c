@@ -17,15 +17,19 @@ static bool calls_libm(gg_op op, gg_dtype dtype) {
   return dtype == GG_F64 || op == GG_EXPM1 || (op >= GG_LOG1P && op <= GG_TAN) || op == GG_POW;
 }
 
+/* Otherwise the two are about level on large tensors, and ours stays: it has CUDA's roundings. */
 int64_t gg_map_limit(gg_op op, gg_dtype dtype) {
   if (calls_libm(op, dtype)) return 256;
+  if (op == GG_GELU || op == GG_GELU_GRADIENT) return 16384;
   /* Narrow integers are computed in 64 bits. */
-  return gg_is_real(dtype) || dtype == GG_I64 ? ALWAYS : 4096;
+  return gg_is_real(dtype) || dtype == GG_I64 ? ALWAYS : 2048;
 }
 
 int64_t gg_reduce_limit(gg_reduction reduction, gg_dtype dtype) {
-  (void)reduction, (void)dtype;
-  return ALWAYS;
+  if (reduction >= GG_REDUCE_MAX && reduction <= GG_REDUCE_ARGMIN) return 2048;
+  /* The CPU's kernel may round a half-precision total on the way. */
+  bool is_wide = dtype == GG_F32 || dtype == GG_F64;
+  return is_wide && reduction <= GG_REDUCE_MEAN ? 32768 : ALWAYS;
 }
 
 static bool has_bf16_instructions(void) {

@@ -122,7 +122,9 @@ __attribute__((noinline)) static void repeat(void *out, const void *item, int64_
 GG_INLINE void convert_row(gg_dtype to, char *out, int64_t out_step, gg_dtype from, const char *in,
                            int64_t in_step, int64_t count) {
   const int64_t out_size = gg_item_size(to), in_size = gg_item_size(from);
-  if (out_step == out_size && in_step == in_size) {
+  if (to == from && out_step == out_size && in_step == in_size && count * in_size >= 256) {
+    memmove(out, in, (size_t)(count * in_size));
+  } else if (out_step == out_size && in_step == in_size) {
     int64_t done = convert_natively(to, out, from, in, count);
     GG_SIMD
     for (int64_t i = done; i < count; i++)
