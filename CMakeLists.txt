@@ -23,7 +23,7 @@ list(FILTER core_sources EXCLUDE REGEX "/src/cudart/[^/]*$")
 add_library(ghostgpu_objects OBJECT ${core_sources})
 target_include_directories(ghostgpu_objects PUBLIC include src)
 target_compile_definitions(ghostgpu_objects PUBLIC _GNU_SOURCE _DARWIN_C_SOURCE)
-target_compile_options(ghostgpu_objects PRIVATE -fno-semantic-interposition)
+target_compile_options(ghostgpu_objects PRIVATE -fno-semantic-interposition -fno-plt)
 target_link_libraries(ghostgpu_objects PUBLIC Threads::Threads m ${CMAKE_DL_LIBS})
 
 # The inner loops are compiled for each instruction set, with options under which all round alike.

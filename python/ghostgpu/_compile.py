@@ -58,6 +58,7 @@ def compile_flags(torch: Torch, work: Path, root: Path) -> list[str]:
             "-O2",
             "-DNDEBUG",
             "-fPIC",
+            "-fno-plt",
             "-fvisibility=hidden",
             "-fvisibility-inlines-hidden",
         ),

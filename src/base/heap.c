@@ -3,7 +3,12 @@
 
 #include "base/base.h"
 
-void *gg_host_calloc(size_t count, size_t size) { return calloc(count, size); }
+/* Each device allocation needs a record, and glibc's calloc passes over its cache of small blocks. */
+void *gg_host_calloc(size_t count, size_t size) {
+  if (count != 1 || size > GG_KIB) return calloc(count, size);
+  void *volatile record = malloc(size); /* else compilers make one calloc of the two */
+  return record ? memset(record, 0, size) : NULL;
+}
 
 void gg_host_free(void *memory) { free(memory); }
 

@@ -1,5 +1,7 @@
 #include "race/footprint.h"
 
+#include <string.h>
+
 enum { MAX_TERMS = 64, MAX_STEPS = 1 << 16 };
 
 /* stride * x, for any x from 0 to `most`. */
@@ -21,7 +23,10 @@ static void add_term(term *terms, int *count, term added) {
 }
 
 bool gg_footprint_of(const gg_access *access, gg_footprint *out) {
-  *out = (gg_footprint){.begin = (uintptr_t)access->address, .run = access->item_size};
+  /* Field by field: to clear the whole, compilers use an instruction that is slow to start. */
+  out->begin = (uintptr_t)access->address;
+  out->run = access->item_size;
+  memset(out->axes, 0, sizeof out->axes);
   term terms[MAX_TERMS];
   int count = 0, rank = 0;
   for (int i = 0; i < access->rank; i++) {
