@@ -84,8 +84,7 @@ struct Attention {
   Results in_pieces(size_t rounded, Compute compute) const {
     const at::Generator generator = dropout > 0 ? host_generator(random) : at::Generator();
     const int64_t batches = query.size(0), heads = key.size(1);
-    const bool is_native = query.scalar_type() == c10::kBFloat16 && gg_host_multiplies_bf16();
-    if (query.itemsize() >= 4 || (is_native && cpu_can_fuse() && !bias.defined()))
+    if (query.itemsize() >= 4)
       return compute(*this, [](const Tensor& tensor) { return tensor; }, generator);
     const int64_t items = query.numel() + key.numel() + value.numel();
     const auto widen = [](const Tensor& tensor) { return wide(tensor); };

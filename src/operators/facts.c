@@ -106,9 +106,9 @@ static const gg_operator operators[] = {
   {"addmv", WIDE, .float_only = "addmv_impl_cuda", .memory = gg_rule_vector_product},
   {"dot", WIDE, .float_only = "dot", .memory = gg_rule_vector_product},
   {"vdot", WIDE, .float_only = "dot", .memory = gg_rule_vector_product},
-  {"convolution", PRODUCT | GG_OP_WHOLE, .batched = AT(0), .memory = gg_rule_convolution, .admit = gg_admit_convolution},
-  {"_convolution", PRODUCT | GG_OP_WHOLE, .batched = AT(0), .memory = gg_rule_convolution},
-  {"convolution_backward", PRODUCT | GG_OP_WHOLE, .batched = AT(0) | AT(1), .memory = gg_rule_convolution_backward},
+  {"convolution", WIDE | GG_OP_WHOLE, .batched = AT(0), .memory = gg_rule_convolution, .admit = gg_admit_convolution},
+  {"_convolution", WIDE | GG_OP_WHOLE, .batched = AT(0), .memory = gg_rule_convolution},
+  {"convolution_backward", WIDE | GG_OP_WHOLE, .batched = AT(0) | AT(1), .memory = gg_rule_convolution_backward},
 
   /* Reductions, scans and sorts. */
   {"sum", .memory = gg_rule_sum},
