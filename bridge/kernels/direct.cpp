@@ -103,17 +103,22 @@ bool accepted(gg_status status) {
 C10_NOINLINE Served::Served() = default;
 C10_NOINLINE Served::~Served() = default;
 
+const c10::OperatorHandle& Served::handle() const {
+  TORCH_INTERNAL_ASSERT(found.has_value());
+  return *found;
+}
+
 void install(std::string_view name, const void* rule, Served* served,
              c10::KernelFunction::InternalBoxedKernelFunction* boxed, void* unboxed) {
   c10::KernelFunction kernel(std::unique_ptr<c10::OperatorKernel>(served), boxed, unboxed, nullptr);
   const size_t dot = std::min(name.find('.'), name.size());
   const std::string base(name.substr(0, dot)),
       overload(name.substr(std::min(dot + 1, name.size())));
-  served->handle = c10::Dispatcher::singleton().findSchema({"aten::" + base, overload});
-  if (!served->handle) return;
-  served->name = served->handle->operator_name().name.c_str();
+  served->found = c10::Dispatcher::singleton().findSchema({"aten::" + base, overload});
+  if (!served->found) return;
+  served->name = served->found->operator_name().name.c_str();
   served->facts = gg_operator_find(base.c_str(), overload.c_str());
-  served->is_structured = served->handle->hasKernelForDispatchKey(
+  served->is_structured = served->found->hasKernelForDispatchKey(
       c10::DispatchKey::CompositeExplicitAutogradNonFunctional);
   served->rule = rule;
   served->generic = serve(base.c_str(), overload.c_str(), std::move(kernel));

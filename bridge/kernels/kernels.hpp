@@ -49,7 +49,9 @@ struct Served : c10::OperatorKernel {
   Served();
   ~Served() override;
 
-  std::optional<c10::OperatorHandle> handle;
+  const c10::OperatorHandle& handle() const;
+
+  std::optional<c10::OperatorHandle> found;
   c10::KernelFunction generic;
   const gg_operator* facts = nullptr;
   const char* name = nullptr;
@@ -133,8 +135,9 @@ struct Direct final : Served {
   using Result = std::conditional_t<std::is_pointer_v<Outcome>, Tensor&, Outcome>;
   Outcome (*function)(Attempt&, Args...) = nullptr;
 
+  // NOLINTBEGIN(performance-unnecessary-value-param): the signature is the operator's
   __attribute__((cold, noinline)) Result fall_back(c10::DispatchKeySet keys, Args... args) const {
-    return generic.call<Result, Args...>(*handle, keys, args...);
+    return generic.call<Result, Args...>(handle(), keys, args...);
   }
 
   Result operator()(c10::DispatchKeySet keys, Args... args) {
@@ -147,6 +150,7 @@ struct Direct final : Served {
     else
       return outcome;
   }
+  // NOLINTEND(performance-unnecessary-value-param)
 };
 
 template <class Outcome, class... Args>

@@ -23,7 +23,9 @@ Tensor multiply(Attempt& attempt, const Tensor* addend, const Tensor& a, const T
       !wins(a.numel() * b.size(-1), kWorthNativeHalf))
     return {};
   // PyTorch has a loop of its own for batches of tiny matrices.
-  if (rank == 3 && a.itemsize() > 2 && a.size(1) * a.size(2) * b.size(2) < 400 && !wins(a.size(0), 16)) return {};
+  if (rank == 3 && a.itemsize() > 2 && a.size(1) * a.size(2) * b.size(2) < 400 &&
+      !wins(a.size(0), 16))
+    return {};
   c10::DimVector sizes(a.sizes());
   sizes.back() = b.size(-1);
   if (addend && !(attempt.on(*addend) && addend->scalar_type() == dtype &&

@@ -8,6 +8,8 @@
 
 #include "kernels.hpp"
 
+// PyTorch's signatures pass generators by value.
+// NOLINTBEGIN(performance-unnecessary-value-param)
 namespace ghostgpu {
 namespace {
 
@@ -259,3 +261,4 @@ void install_random() {
 }
 
 }  // namespace ghostgpu
+// NOLINTEND(performance-unnecessary-value-param)

@@ -3,7 +3,8 @@
 
 #include "base/base.h"
 
-/* Each device allocation needs a record, and glibc's calloc passes over its cache of small blocks. */
+/* Each device allocation needs a record, and glibc's calloc passes over its cache of small blocks.
+ */
 void *gg_host_calloc(size_t count, size_t size) {
   if (count != 1 || size > GG_KIB) return calloc(count, size);
   void *volatile record = malloc(size); /* else compilers make one calloc of the two */

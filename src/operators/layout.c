@@ -22,7 +22,7 @@ static bool broadcast(const gg_tensor *tensors, size_t count, gg_layout *out, bo
 }
 
 /* `order` lists the axes from the innermost. */
-static bool is_packed_in(const gg_tensor *tensor, const int *order) {
+static bool is_packed_in(const gg_tensor *tensor, const uint8_t *order) {
   int64_t expected = 1;
   for (int i = 0; i < tensor->rank; i++) {
     int64_t size = tensor->sizes[order[i]];
@@ -32,13 +32,13 @@ static bool is_packed_in(const gg_tensor *tensor, const int *order) {
   return true;
 }
 
-static bool all_packed_in(const gg_tensor *tensors, size_t count, const int *order) {
+static bool all_packed_in(const gg_tensor *tensors, size_t count, const uint8_t *order) {
   for (size_t k = 0; k < count; k++)
     if (!is_packed_in(&tensors[k], order)) return false;
   return true;
 }
 
-static void pack(gg_layout *out, const int *order) {
+static void pack(gg_layout *out, const uint8_t *order) {
   int64_t stride = 1;
   for (int i = 0; i < out->rank; i++) {
     out->strides[order[i]] = stride;
@@ -65,13 +65,14 @@ static int compare_axes(const gg_tensor *tensors, size_t count, const gg_layout 
 }
 
 /* Returns whether any axis has moved. */
-static bool sort_axes(const gg_tensor *tensors, size_t count, const gg_layout *layout, int *order) {
+static bool sort_axes(const gg_tensor *tensors, size_t count, const gg_layout *layout,
+                      uint8_t *order) {
   bool moved = false;
   for (int i = 1; i < layout->rank; i++) {
     for (int at = i, other = i - 1, verdict = 0; other >= 0 && verdict >= 0; other--) {
       verdict = compare_axes(tensors, count, layout, order[other], order[at]);
       if (verdict <= 0) continue;
-      int axis = order[at];
+      uint8_t axis = order[at];
       order[at] = order[other];
       order[at = other] = axis;
       moved = true;
@@ -82,12 +83,12 @@ static bool sort_axes(const gg_tensor *tensors, size_t count, const gg_layout *l
 
 /* Dense operands with the same strides pass those on, also on axes of size 1. */
 static bool copy_common_strides(const gg_tensor *tensors, size_t count, gg_layout *out) {
-  int order[GG_MAX_RANK];
+  uint8_t order[GG_MAX_RANK] = {0};
   for (int i = 0; i < out->rank; i++) {
     int at = i;
     for (; at && tensors->strides[order[at - 1]] > tensors->strides[i]; at--)
       order[at] = order[at - 1];
-    order[at] = i;
+    order[at] = (uint8_t)i;
     for (size_t k = 0; k < count; k++)
       if (tensors[k].strides[i] != tensors->strides[i]) return false;
     out->strides[i] = tensors->strides[i];
@@ -97,13 +98,13 @@ static bool copy_common_strides(const gg_tensor *tensors, size_t count, gg_layou
 
 bool gg_elementwise_layout(const gg_tensor *tensors, size_t count, bool has_scalar,
                            gg_layout *out) {
-  static const int channels_last[] = {1, 3, 2, 0};
+  static const uint8_t channels_last[] = {1, 3, 2, 0};
   bool alike = !has_scalar;
-  int order[GG_MAX_RANK];
   if (!broadcast(tensors, count, out, &alike)) return false;
   out->is_contiguous = true;
   if (out->rank < 2 && out->items > 1) return true;
-  for (int i = 0; i < out->rank; i++) order[i] = out->rank - 1 - i;
+  uint8_t order[GG_MAX_RANK] = {0};
+  for (int i = 0; i < out->rank; i++) order[i] = (uint8_t)(out->rank - 1 - i);
   if (alike && (!out->items || all_packed_in(tensors, count, order))) return true;
   if (alike && out->rank == 4 && all_packed_in(tensors, count, channels_last))
     pack(out, channels_last);
