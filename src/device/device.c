@@ -67,7 +67,8 @@ static int count_devices(void) {
       devices[i].card.memory_bytes = machine.memory + devices[i].card.context_bytes;
   }
   pthread_atfork(NULL, NULL, mark_forked);
-  return counted = count;
+  counted = count;
+  return count;
 }
 
 int gg_device_count(void) {

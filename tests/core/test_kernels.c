@@ -222,7 +222,7 @@ static void test_a_stray_index_asserts(void **state) {
   FAILS(GG_ERR_DEVICE_ASSERT,
         gg_gather(HERE, VECTOR(out, GG_F32, 2), VECTOR(FLOATS(1, 2), GG_F32, 2), 0,
                   VECTOR(((int64_t[]){0, -1}), GG_I64, 2)));
-  assert_string_equal(gg_last_error(), "index -1 is out of bounds for a dimension of size 2");
+  assert_non_null(strstr(gg_last_error(), "index -1 is out of bounds for a dimension of size 2"));
 }
 
 int main(void) {

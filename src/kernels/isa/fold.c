@@ -9,25 +9,25 @@ enum { LANES = 16 };
 /* Each of these merges a term into a total, and has a start that changes nothing. */
 #define SUM(total, term) ((total) + (term))
 #define PROD(total, term) ((total) * (term))
-#define MAX(total, term) (((total) < (term)) | ((term) != (term)) ? (term) : (total))
-#define MIN(total, term) (((term) < (total)) | ((term) != (term)) ? (term) : (total))
+#define MAX(total, term) ((((total) < (term)) | ((term) != (term))) ? (term) : (total))
+#define MIN(total, term) ((((term) < (total)) | ((term) != (term))) ? (term) : (total))
 #define SUM_START(most, least) 0
 #define PROD_START(most, least) 1
 #define MAX_START(most, least) least
 #define MIN_START(most, least) most
 
 /* X(fold, arithmetics, merge, the term for the item x at position `at`) */
-#define FOLDS(X)                                                 \
-  X(SUM, ANY, SUM, x)                                            \
-  X(PROD, ANY, PROD, x)                                          \
-  X(MAX, ANY, MAX, x)                                            \
-  X(MIN, ANY, MIN, x)                                            \
-  X(FIND, ANY, MIN, (x == pivot) | (x != x) ? at : (T)INT64_MAX) \
-  X(SUM_ABS, REAL, SUM, fabs(x))                                 \
-  X(MAX_ABS, REAL, MAX, fabs(x))                                 \
-  X(MIN_ABS, REAL, MIN, fabs(x))                                 \
-  X(NONZERO, REAL, SUM, x != 0 ? 1. : 0.)                        \
-  X(SQUARES, REAL, SUM, (x - pivot) * (x - pivot))               \
+#define FOLDS(X)                                                   \
+  X(SUM, ANY, SUM, x)                                              \
+  X(PROD, ANY, PROD, x)                                            \
+  X(MAX, ANY, MAX, x)                                              \
+  X(MIN, ANY, MIN, x)                                              \
+  X(FIND, ANY, MIN, ((x == pivot) | (x != x)) ? at : (T)INT64_MAX) \
+  X(SUM_ABS, REAL, SUM, fabs(x))                                   \
+  X(MAX_ABS, REAL, MAX, fabs(x))                                   \
+  X(MIN_ABS, REAL, MIN, fabs(x))                                   \
+  X(NONZERO, REAL, SUM, x != 0 ? 1. : 0.)                          \
+  X(SQUARES, REAL, SUM, (x - pivot) * (x - pivot))                 \
   X(POWERS, REAL, SUM, pow(fabs(x), pivot))
 
 #define LOOPS(name, item, type, field, start, merge, expression)                                   \
