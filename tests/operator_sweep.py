@@ -22,7 +22,7 @@ EXCEPTIONS = {
     "random results": r"(rand|normal|uniform|bernoulli|multinomial|cauchy|exponential|geometric|log_normal)"
     r"|nn\.functional\.(.*dropout|rrelu|multi_head_attention|scaled_dot_product|fractional_max)"
     r"|(pca|svd)_lowrank",
-    "only CUDA has them, so the CPU has nothing to compare": r"jiterator|torch\._scaled|torch\.ops\.aten\._(flash|efficient)",
+    "only CUDA has them": r"jiterator|torch\._scaled|torch\.ops\.aten\._(flash|efficient)",
     "only the CPU has them": r"sparse\.mm\.reduce|.*_for_cpu",
     "the CPU's complex gradient for an infinite norm is NaN": r"renorm",
     "the samples read storage outside their tensors": r"as_strided.*partial_views|resize_",

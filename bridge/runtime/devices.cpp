@@ -28,7 +28,9 @@ gg_stream* stream_of(const c10::Stream& stream) {
 void wait_for(gg_stream* stream) {
   const int mode = gg_sync_debug_mode();
   TORCH_CHECK(mode != 2, "called a synchronizing CUDA operation");
-  if (mode == 1) TORCH_WARN("called a synchronizing CUDA operation");
+  if (mode == 1) {
+    TORCH_WARN("called a synchronizing CUDA operation");
+  }
   check(gg_stream_synchronize(stream));
 }
 

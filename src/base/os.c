@@ -88,7 +88,7 @@ static uint64_t groups_headroom(void) {
     char *path = strchr(line, '/');
     bool version_1 = strstr(line, ":memory:") != NULL;
     if (!path || (!version_1 && strncmp(line, "0::", 3) != 0)) continue;
-    for (char *cut = path + strcspn(path, "\n"); cut; cut = strrchr(path, '/')) {
+    for (char *cut = strchr(path, '\n'); cut; cut = strrchr(path, '/')) {
       *cut = '\0';
       snprintf(folder, sizeof folder, "/sys/fs/cgroup%s%s", version_1 ? "/memory" : "", path);
       uint64_t headroom = group_headroom(folder, version_1);

@@ -137,7 +137,8 @@ static gg_status find_block(gg_cache *cache, gg_request *request, gg_block **out
     cache->stats.num_alloc_retries++;
     status = gg_segment_grow(request, out_block);
   }
-  return status == GG_ERR_DEVICE_MEMORY ? gg_cache_out_of_memory(request) : status;
+  if (status == GG_ERR_DEVICE_MEMORY) gg_cache_explain_failure(request);
+  return status;
 }
 
 static void count_allocation(const gg_block *block, int64_t sign) {

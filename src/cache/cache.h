@@ -169,6 +169,7 @@ void gg_history_add_block(gg_action action, const gg_block *block, const gg_site
 
 /* ---- oom.c ---- */
 
-gg_status gg_cache_out_of_memory(const gg_request *request);
+/* Counts the failure, tells the observer, and sets the message. */
+void gg_cache_explain_failure(const gg_request *request);
 
 #endif

@@ -53,10 +53,10 @@ static void add_advice(char *text) {
             old ? "environment-variables" : "optimizing-memory-usage-with-pytorch-cuda-alloc-conf");
 }
 
-gg_status gg_cache_out_of_memory(const gg_request *request) {
+void gg_cache_explain_failure(const gg_request *request) {
   gg_cache *cache = request->bin->pool->cache;
   int device = cache->device, slot;
-  GG_TRY(gg_device_slot(device, &slot));
+  if (gg_device_slot(device, &slot) != GG_OK) return;
   uint64_t total = gg_card_of(device)->memory_bytes, left = gg_device_free_bytes(device);
   cache->stats.num_ooms++;
   gg_history_add(cache, (gg_trace_entry){.action = GG_ACTION_oom,
@@ -80,5 +80,5 @@ gg_status gg_cache_out_of_memory(const gg_request *request) {
   int depth = gg_lock_suspend();
   if (notify) notify(device, request->segment_size, limit, left);
   gg_lock_resume(depth);
-  return gg_fail(GG_ERR_DEVICE_MEMORY, "%s", text);
+  gg_set_error("%s", text);
 }

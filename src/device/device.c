@@ -59,7 +59,7 @@ static int count_devices(void) {
   int slots[GG_MAX_DEVICES], size = gg_machine_size(),
                              count = gg_visible_slots(visible, size, slots);
   /* "" and "-1" are the usual ways to ask for no device, and deserve no warning. */
-  if (size && !count && *visible && *visible != '-')
+  if (size && !count && visible && *visible && *visible != '-')
     gg_warn("no devices, because CUDA_VISIBLE_DEVICES=%s selects none of the %d", visible, size);
   for (int i = 0; i < count; i++) {
     devices[i] = (device_state){.card = *machine.cards[slots[i]], .slot = slots[i]};

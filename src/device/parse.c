@@ -198,7 +198,7 @@ gg_status gg_machine_normalize(const char *gpus, const char *memory, char *out_g
   gg_machine machine;
   GG_TRY(gg_machine_parse(gpus, memory, &machine));
   *out_gpus = '\0';
-  for (int first = 0, end = 1; first < machine.size; first = end++) {
+  for (int first = 0, end = 1; first < machine.size && machine.cards[first]; first = end++) {
     while (end < machine.size && machine.cards[end] == machine.cards[first]) end++;
     if (first) gg_append(out_gpus, capacity, ",");
     if (end - first > 1) gg_append(out_gpus, capacity, "%dx", end - first);
@@ -219,7 +219,7 @@ static int visible_slot(const char *entry, int machine_size) {
   for (int slot = 0; slot < machine_size; slot++) {
     char uuid[GG_UUID_SIZE];
     gg_machine_uuid(slot, uuid);
-    if (strncmp(uuid, entry + 4, strlen(entry + 4)) != 0) continue;
+    if (strstr(uuid, entry + 4) != uuid) continue;
     if (found >= 0) return -1;
     found = slot;
   }

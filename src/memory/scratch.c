@@ -27,8 +27,7 @@ static void drop(chunk *unwanted) {
 }
 
 static void trim_to(size_t bytes) {
-  while (spare_bytes > bytes) {
-    chunk *oldest = gg_tree_first(&spare);
+  for (chunk *oldest; spare_bytes > bytes && (oldest = gg_tree_first(&spare));) {
     for (chunk *c = oldest; c; c = gg_tree_above(&spare, c->node.key))
       if (c->last_used < oldest->last_used) oldest = c;
     take_spare(oldest);

@@ -22,7 +22,7 @@ static void give_back(gg_booking *booking, void **address) {
 }
 
 void gg_drop(gg_booking *booking, int held) {
-  if (held >= 0) give_back(booking, &booking->held[held]);
+  if (held >= 0 && held < GG_MOST_HELD) give_back(booking, &booking->held[held]);
 }
 
 void gg_place(gg_booking *booking, size_t index) {

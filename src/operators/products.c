@@ -58,7 +58,8 @@ void gg_rule_convolution_backward(gg_booking *booking) {
                  *weight = gg_argument(call, WEIGHT);
   const int64_t *wanted = gg_argument(call, WANTED)->integers;
   size_t of_weight = (size_t)wanted[0], of_bias = of_weight + (size_t)wanted[1];
-  bool last = runs_channels_last(input, weight), transposed = gg_argument(call, TRANSPOSED)->number;
+  bool last = runs_channels_last(input, weight),
+       transposed = gg_argument(call, TRANSPOSED)->number != 0;
   double groups = gg_argument(call, GROUPS)->number;
   bool depthwise = groups > 1 && groups == (double)gg_extent(input, 1) && !transposed && !last &&
                    !gg_is_half(input);

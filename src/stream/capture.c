@@ -19,11 +19,6 @@ bool gg_stream_is_capturing(const gg_stream *stream) {
   return gg_stream_check(stream) == GG_OK && !stream->is_default && gg_stream_capture_id(stream);
 }
 
-gg_status gg_capture_spoil(gg_capture *capture, gg_status status, const char *why) {
-  capture->spoilt = true;
-  return gg_fail(status, "%s", why);
-}
-
 gg_status gg_capture_check(const gg_capture *capture) {
   if (!capture->spoilt) return GG_OK;
   return gg_fail(GG_ERR_CAPTURE_INVALIDATED, "an earlier error has spoilt this capture");

@@ -81,7 +81,11 @@ gg_capture *gg_capture_find(uint64_t id);
 gg_status gg_capture_join(gg_capture *capture, gg_stream *stream);
 
 /* Spoils the capture and fails. */
-gg_status gg_capture_spoil(gg_capture *capture, gg_status status, const char *why);
+static inline gg_status gg_capture_spoil(gg_capture *capture, gg_status status, const char *why) {
+  capture->spoilt = true;
+  return gg_fail(status, "%s", why);
+}
+
 gg_status gg_capture_check(const gg_capture *capture);
 
 /* Fails if a capture bars the calling thread from `what`. With a device, any capture on it does. */
