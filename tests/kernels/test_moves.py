@@ -104,17 +104,19 @@ def test_eye():
 
 
 def test_more_than_2_to_the_31_items():
-    count = 2**31 + 9
-    x = torch.empty(count, dtype=torch.uint8, device="cuda")
+    side, count = 46342, 2**31 + 9
+    ramp = torch.arange(side, dtype=torch.float32, device="cuda")
+    below = ramp[:, None] > ramp
+    assert below.sum().item() == side * (side - 1) // 2
+    assert below[-1, -3:].tolist() == [True, True, False]
+
+    x = below.view(-1).view(torch.uint8)[:count]
+    x.fill_(7)[-2] = 9
+    assert x.index_select(0, torch.tensor([count - 2, count - 1], device="cuda")).tolist() == [9, 7]
     torch.manual_seed(0)
     x.random_()
     # As the reference moves an A100's generator: a step for the whole, and one for each half.
     assert torch.cuda.default_generators[0].get_offset() == 19424
     assert len(set(x[-9:].tolist())) > 4
-    x.fill_(1)
-    x[-2] = 9
-    x.view(torch.int8)[: count - 1].view(torch.int64)[-2:].neg_().neg_()
-    assert x.index_select(0, torch.tensor([count - 2, count - 1], device="cuda")).tolist() == [9, 1]
-    assert x.argmax().item() == count - 2
-    del x
+    del x, below
     torch.cuda.empty_cache()

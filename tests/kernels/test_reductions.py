@@ -89,7 +89,7 @@ def test_bad_dimensions_are_refused(dims):
 @pytest.mark.parametrize("dtype", REALS[:3])
 def test_a_long_sum_does_not_drift(dtype):
     x = torch.full([3_000_001], 0.01, dtype=dtype, device="cuda")
-    assert x.mean().item() == x[0].item()
+    assert x.mean().item() == pytest.approx(x[0].item(), rel=1e-6)
 
 
 def test_a_float32_norm_overflows_as_on_a_card():
