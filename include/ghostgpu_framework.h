@@ -19,6 +19,9 @@ GG_API const char *gg_cuda_error_string(int code);
 /* gg_last_error(), in PyTorch's wording if the status is one of CUDA's. */
 GG_API const char *gg_explain(gg_status status);
 
+/* Makes the devices usable again, which no card allows. Returns whether an error had stuck. */
+GG_API bool gg_clear_sticky(void);
+
 /* ---- The machine, before CUDA_VISIBLE_DEVICES ---- */
 
 /* Checks the arguments of gg_configure, and writes their one spelling ("2xa100,t4"). */
@@ -37,6 +40,18 @@ GG_API bool gg_device_has_context(int device);
 /* Visits the live processes of this run (GHOSTGPU_RUN) that use the card in `slot`. */
 typedef void gg_process_visitor(void *context, long pid, uint64_t bytes);
 GG_API void gg_machine_processes(int slot, gg_process_visitor *visit, void *context);
+
+typedef struct gg_holding {
+  struct {
+    char card[16]; /* its id; empty past the last */
+    uint64_t total, used;
+  } slots[GG_MAX_DEVICES];
+} gg_holding;
+
+/* Visits the user's other live processes, of every run. `name` is the run, a dot and more. */
+typedef void gg_holding_visitor(void *context, const char *name, long pid,
+                                const gg_holding *holding);
+GG_API void gg_user_processes(gg_holding_visitor *visit, void *context);
 
 /* ---- Source locations ---- */
 
@@ -90,6 +105,34 @@ GG_API void gg_set_sync_debug_mode(int mode);
  * synchronise, or NULL. */
 GG_CHECKED gg_transfer(int to, int from, bool non_blocking, const gg_work *work,
                        gg_stream **out_must_wait);
+
+/* ---- Work that outlasts its launch ---- */
+
+/* Says that `work`, the stream's last launch, goes on until gg_deferred_end. Later work on its
+ * memory, and a host that synchronises with it, first wait in the hook, without the core's lock. */
+GG_CHECKED gg_defer(gg_stream *stream, const gg_work *work, uint64_t ticket);
+GG_API void gg_deferred_end(uint64_t ticket);
+GG_API void gg_set_deferred_hook(gg_status (*wait)(uint64_t ticket));
+
+/* ---- Sharing with other processes ---- */
+
+/* What to send them. It is good for as long as the sender lives and has not freed the thing. */
+typedef struct gg_share {
+  int64_t version, pid, file;
+  uint64_t identity, offset, size, count_at;
+} gg_share;
+
+/* Lends a block of the caching allocator. Once freed it stays allocated until each receiver has
+ * given it back, and gg_cache_collect_shared has seen that. */
+GG_CHECKED gg_cache_share(const void *address, size_t size, gg_share *out_share);
+GG_API void gg_cache_collect_shared(void);
+
+/* Fails with GG_ERR_INVALID_HANDLE if the sender no longer has it. */
+GG_CHECKED gg_receive(int device, const gg_share *share, void **out_address);
+GG_API void gg_give_back(void *address);
+
+GG_CHECKED gg_event_share(gg_event *event, gg_share *out_share);
+GG_CHECKED gg_event_receive(gg_event *event, const gg_share *share); /* for a new event */
 
 /* ---- Host memory ---- */
 

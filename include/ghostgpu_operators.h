@@ -3,8 +3,8 @@
 #ifndef GHOSTGPU_OPERATORS_H
 #define GHOSTGPU_OPERATORS_H
 
-#include "ghostgpu_framework.h"
 #include "ghostgpu_kernels.h"
+#include "ghostgpu_measuring.h"
 
 #ifdef __cplusplus
 extern "C" {
@@ -54,6 +54,8 @@ enum {
   GG_OP_WHOLE = 16,        /* it is composite, but would choose among GPU libraries */
   GG_OP_UNSTRUCTURED = 32, /* its out= overload would warn about the result that it is given */
   GG_OP_DRAWS = 64,        /* it uses the default generator, and has no argument for one */
+  GG_OP_JUDGES = 256, /* it passes judgement on values, which a dry run skips if they are unreal */
+  GG_OP_KEEPS_ITEMS = 512, /* its reduced result stays in a storage with room for every item */
   GG_OP_MULTIPLIES = 128   /* it is not widened where the host multiplies bfloat16 itself */
 };
 
@@ -161,6 +163,9 @@ typedef struct gg_attention {
 
 /* NULL if the card would run the call with this kernel; else why not. */
 GG_API const char *gg_attention_objection(gg_attention_kernel kernel, const gg_attention *call);
+
+/* Tells the timeline which cards would differ from this one in having a fused kernel for it. */
+GG_API void gg_attention_compare_cards(const gg_attention *call);
 
 /* Whether cuDNN goes before the other kernels in the default order. */
 GG_API bool gg_attention_prefers_cudnn(int device);

@@ -106,6 +106,12 @@ FUNCTION(check_races) {
   Py_RETURN_NONE;
 }
 
+FUNCTION(clear_sticky) {
+  bool had;
+  WITHOUT_GIL(had = gg_clear_sticky());
+  return PyBool_FromLong(had);
+}
+
 enum { MOST_PROCESSES = 1024 };
 
 typedef struct process_list {
@@ -134,8 +140,8 @@ FUNCTION(processes) {
   return list;
 }
 
-PyMethodDef device_functions[] = {ENTRY(cards),         ENTRY(normalize),       ENTRY(configure),
-                                  ENTRY(machine_uuids), ENTRY(is_forked),       ENTRY(device_count),
-                                  ENTRY(get_device),    ENTRY(exchange_device), ENTRY(device_card),
-                                  ENTRY(device_slot),   ENTRY(has_context),     ENTRY(synchronize),
-                                  ENTRY(check_races),   ENTRY(processes),       {NULL}};
+PyMethodDef device_functions[] = {
+    ENTRY(cards),       ENTRY(normalize),    ENTRY(configure),   ENTRY(machine_uuids),
+    ENTRY(is_forked),   ENTRY(device_count), ENTRY(get_device),  ENTRY(exchange_device),
+    ENTRY(device_card), ENTRY(device_slot),  ENTRY(has_context), ENTRY(synchronize),
+    ENTRY(check_races), ENTRY(clear_sticky), ENTRY(processes),   {NULL}};

@@ -33,13 +33,18 @@ PyObject *raise_status(gg_status status);
   static PyObject *py_##name(PyObject *Py_UNUSED(module), __attribute__((unused)) PyObject *args)
 #define ENTRY(name) {#name, py_##name, METH_VARARGS, NULL}
 
-/* An "O&" converter for a stream. */
+/* "O&" converters. */
 int to_stream(PyObject *pair, void *out_stream);
+int to_event(PyObject *capsule, void *out_event);
+
+/* At most `most` bytes of a text that may not be valid UTF-8. */
+PyObject *text_of(const char *text, size_t most);
 
 /* Appends a new reference, which may be NULL after an error. Returns -1 on failure. */
 int append_new(PyObject *list, PyObject *item);
 
-extern PyMethodDef device_functions[], stream_functions[], memory_functions[], snapshot_functions[];
+extern PyMethodDef device_functions[], stream_functions[], memory_functions[], snapshot_functions[],
+    sharing_functions[], timeline_functions[];
 
 /* frames.c */
 const gg_site *current_site(gg_site_kind kind);

@@ -10,13 +10,18 @@ static const char *kind_of(gg_status status) {
     case GG_ERR_DEVICE_MEMORY: return "out_of_memory";
     case GG_ERR_UNSUPPORTED: return "unsupported";
     case GG_ERR_RACE: return "race";
+    case GG_ERR_PEER: return "peer";
     default: return "runtime";
   }
 }
 
+PyObject *text_of(const char *text, size_t most) {
+  size_t length = most == SIZE_MAX ? strlen(text) : strnlen(text, most);
+  return PyUnicode_DecodeUTF8(text, (Py_ssize_t)length, "replace");
+}
+
 PyObject *raise_status(gg_status status) {
-  const char *text = gg_explain(status);
-  PyObject *message = PyUnicode_DecodeUTF8(text, (Py_ssize_t)strlen(text), "replace");
+  PyObject *message = text_of(gg_explain(status), SIZE_MAX);
   if (!make_error) {
     if (message) PyErr_SetObject(PyExc_RuntimeError, message);
     Py_XDECREF(message);
@@ -76,7 +81,8 @@ static PyMethodDef functions[] = {ENTRY(fail_at_exit),
 /* NOLINTNEXTLINE(bugprone-reserved-identifier): Python chooses the name */
 PyMODINIT_FUNC PyInit__core(void) {
   static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "ghostgpu._core", NULL, -1, functions};
-  PyMethodDef *parts[] = {device_functions, stream_functions, memory_functions, snapshot_functions};
+  PyMethodDef *parts[] = {device_functions,   stream_functions,  memory_functions,
+                          snapshot_functions, sharing_functions, timeline_functions};
   PyObject *module = PyModule_Create(&definition);
   for (size_t i = 0; module && i < Py_ARRAY_LENGTH(parts); i++)
     if (PyModule_AddFunctions(module, parts[i]) < 0) Py_CLEAR(module);

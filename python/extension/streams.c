@@ -43,10 +43,10 @@ FUNCTION(pooled_stream) {
 }
 
 FUNCTION(create_stream) {
-  int device;
+  int device, blocking;
   gg_stream *stream;
-  PARSE("i", &device);
-  CHECK(gg_stream_create(device, GG_STREAM_BLOCKING, &stream));
+  PARSE("ip", &device, &blocking);
+  CHECK(gg_stream_create(device, blocking ? GG_STREAM_BLOCKING : 0, &stream));
   return from_stream(stream);
 }
 
@@ -85,8 +85,8 @@ FUNCTION(set_sync_debug_mode) {
   Py_RETURN_NONE;
 }
 
-static int to_event(PyObject *capsule, void *out) {
-  return (*(void **)out = PyCapsule_GetPointer(capsule, "gg_event")) != NULL;
+int to_event(PyObject *capsule, void *out_event) {
+  return (*(void **)out_event = PyCapsule_GetPointer(capsule, "gg_event")) != NULL;
 }
 
 static void free_event(PyObject *capsule) {

@@ -24,6 +24,8 @@ def _make_error(kind: str, code: int, message: str) -> BaseException:
         vars(error)["error_code"] = code
     elif kind == "out_of_memory":
         error = sys.modules["torch"].OutOfMemoryError(message)
+    elif kind == "peer":
+        error = sys.modules["torch"].distributed.DistBackendError(message)
     else:
         plain = {"value": ValueError, "unsupported": NotImplementedError, "race": RaceError}
         error = plain.get(kind, RuntimeError)(message)

@@ -1,21 +1,27 @@
 #include "base/os.h"
 
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
 
 #define HUGE_PAGE (2 * GG_MIB)
 #define BILLION 1000000000u
 
+static bool huge_pages = true;
+
+void gg_os_avoid_huge_pages(void) { huge_pages = false; }
+
 size_t gg_os_page_size(void) { return (size_t)sysconf(_SC_PAGESIZE); }
 
 void *gg_os_map(size_t size, bool inherited_by_children) {
   if (size > SIZE_MAX / 2) return NULL;
   size = gg_round_up(size, gg_os_page_size());
-  size_t slack = size >= HUGE_PAGE ? HUGE_PAGE : 0;
+  size_t slack = huge_pages && size >= HUGE_PAGE ? HUGE_PAGE : 0;
   char *mapped = mmap(NULL, size + slack, PROT_READ | PROT_WRITE,
                       MAP_PRIVATE | MAP_ANON | MAP_NORESERVE, -1, 0);
   if (mapped == MAP_FAILED) return NULL;
@@ -24,7 +30,7 @@ void *gg_os_map(size_t size, bool inherited_by_children) {
   if (head) munmap(mapped, head);
   if (slack) munmap(base + size, slack - head);
 #ifdef __linux__
-  if (slack) madvise(base, size, MADV_HUGEPAGE);
+  if (size >= HUGE_PAGE) madvise(base, size, huge_pages ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
   if (!inherited_by_children) {
     madvise(base, size, MADV_DONTFORK);
     madvise(base, size, MADV_DONTDUMP);
@@ -117,6 +123,86 @@ uint64_t gg_os_untouched_bytes(uintptr_t begin, uintptr_t end) {
     for (size_t i = 0; i < pages; i++) untouched += resident[i] & 1 ? 0 : page;
   }
   return untouched;
+}
+
+typedef struct shared_name {
+  char text[48];
+} shared_name;
+
+static shared_name name_of(long pid, int file) {
+  shared_name name;
+#ifdef __linux__
+  snprintf(name.text, sizeof name.text, "/proc/%ld/fd/%d", pid, file);
+#else
+  snprintf(name.text, sizeof name.text, "/ghostgpu-%ld-%d", pid, file);
+#endif
+  return name;
+}
+
+static int create_shared(void) {
+#ifdef __linux__
+  return memfd_create("ghostgpu", MFD_CLOEXEC);
+#else
+  /* The name needs the descriptor, so that is taken first. */
+  int file = open("/dev/null", O_RDONLY | O_CLOEXEC);
+  if (file < 0) return -1;
+  shared_name name = name_of(getpid(), file);
+  shm_unlink(name.text);
+  int made = shm_open(name.text, O_RDWR | O_CREAT | O_EXCL, 0600);
+  bool moved = made >= 0 && dup2(made, file) == file && fcntl(file, F_SETFD, FD_CLOEXEC) == 0;
+  if (made >= 0) close(made);
+  if (!moved) gg_os_shared_close(file);
+  return moved ? file : -1;
+#endif
+}
+
+int gg_os_shared_create(size_t size, uint64_t *out_identity) {
+  struct stat status;
+  int file = create_shared();
+  if (file < 0) return -1;
+  if (ftruncate(file, (off_t)size) != 0 || fstat(file, &status) != 0) {
+    gg_os_shared_close(file);
+    return -1;
+  }
+  *out_identity = (uint64_t)status.st_ino;
+  return file;
+}
+
+int gg_os_shared_open(long pid, int file, uint64_t identity) {
+#ifdef __linux__
+  int opened = open(name_of(pid, file).text, O_RDWR | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
+#else
+  int opened = shm_open(name_of(pid, file).text, O_RDWR, 0);
+#endif
+  struct stat status;
+  if (opened < 0) return -1;
+  if (fstat(opened, &status) == 0 && status.st_ino == identity && status.st_uid == geteuid())
+    return opened;
+  close(opened);
+  return -1;
+}
+
+void gg_os_shared_close(int file) {
+#ifndef __linux__
+  shm_unlink(name_of(getpid(), file).text);
+#endif
+  close(file);
+}
+
+void *gg_os_shared_map(int file, size_t offset, size_t size, void *over) {
+  int access = PROT_READ | PROT_WRITE;
+  void *mapped = mmap(NULL, size, access, MAP_SHARED, file, (off_t)offset);
+  if (mapped != MAP_FAILED && over) {
+    bool is_blank = !*(char *)over && !memcmp(over, (char *)over + 1, size - 1);
+    if (!is_blank) memcpy(mapped, over, size);
+    munmap(mapped, size);
+    mapped = mmap(over, size, access, MAP_SHARED | MAP_FIXED, file, (off_t)offset);
+  }
+  if (mapped == MAP_FAILED) return NULL;
+#ifdef __linux__
+  madvise(mapped, size, MADV_DONTFORK);
+#endif
+  return mapped;
 }
 
 static uint64_t read_clock(clockid_t clock) {

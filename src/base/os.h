@@ -24,6 +24,20 @@ uint64_t gg_os_available_memory(void);
 /* How much of a range has no host page yet. */
 uint64_t gg_os_untouched_bytes(uintptr_t begin, uintptr_t end);
 
+/* A file of memory that goes away with its last user. Another process of the same user can open it
+ * by its maker's pid and descriptor, for as long as the maker has not closed it. Both return a
+ * descriptor, or -1. `identity` tells the file from a later one with the same descriptor. */
+int gg_os_shared_create(size_t size, uint64_t *out_identity);
+int gg_os_shared_open(long pid, int file, uint64_t identity);
+void gg_os_shared_close(int file); /* for the maker */
+
+/* Maps part of the file: anywhere, or with `over` in place of that memory, whose contents it takes
+ * on. NULL on failure. */
+void *gg_os_shared_map(int file, size_t offset, size_t size, void *over);
+
+/* From now on a page that is touched costs one small page. */
+void gg_os_avoid_huge_pages(void);
+
 uint64_t gg_os_now(void); /* monotonic nanoseconds */
 uint64_t gg_os_wall_microseconds(void);
 void gg_os_sleep_until(uint64_t deadline);

@@ -5,12 +5,14 @@
 
 #include "base/os.h"
 #include "stream/stream.h"
+#include "timeline/timeline.h"
 
 #define OWN_SEGMENT_FROM (10 * GG_MIB) /* smaller large requests share segments */
 #define ABSURD ((size_t)1 << 60)
 
 static gg_cache caches[GG_MAX_DEVICES];
 static gg_tree allocated; /* on every device, by address */
+static gg_block *on_loan; /* freed, but other processes still have them */
 static gg_plugin plugin;
 static bool bypassed;
 static int release; /* 0 until started */
@@ -47,20 +49,24 @@ gg_status gg_cache_replace(gg_plugin replacement) {
   return GG_OK;
 }
 
-static void set_fraction(gg_cache *cache, double fraction) {
-  double total = (double)gg_card_of(cache->device)->memory_bytes;
+void gg_cache_apply_fraction(gg_cache *cache, double fraction) {
+  double total = (double)cache->card->memory_bytes;
   cache->fraction = fraction;
   cache->limit = fraction < 1 ? (uint64_t)(fraction * total) : UINT64_MAX;
+}
+
+void gg_cache_init(gg_cache *cache, int device, const gg_card *card) {
+  cache->device = device;
+  cache->card = card;
+  gg_pool_init(&cache->main, cache, (gg_pool_id){0, 0});
+  gg_cache_apply_fraction(cache, gg_settings.memory_fraction);
 }
 
 gg_status gg_cache_of(int device, gg_cache **out_cache) {
   const gg_card *card;
   GG_TRY(gg_device_card(device, &card));
   gg_cache *cache = *out_cache = &caches[device];
-  if (cache->main.cache) return GG_OK;
-  cache->device = device;
-  gg_pool_init(&cache->main, cache, (gg_pool_id){0, 0});
-  set_fraction(cache, gg_settings.memory_fraction);
+  if (!cache->card) gg_cache_init(cache, device, card);
   return GG_OK;
 }
 
@@ -71,7 +77,7 @@ gg_status gg_cache_set_fraction(int device, double fraction) {
   if (!(fraction >= 0 && fraction <= 1))
     return gg_fail(GG_ERR_INVALID_ARGUMENT, "invalid fraction:%g. Please set within [0, 1].",
                    fraction);
-  set_fraction(cache, fraction);
+  gg_cache_apply_fraction(cache, fraction);
   return GG_OK;
 }
 
@@ -87,13 +93,15 @@ bool gg_cache_surely_fits(int device, size_t size) {
   GG_LOCKED;
   gg_cache *cache;
   if (gg_cache_of(device, &cache) != GG_OK) return false;
-  const gg_card *card = gg_card_of(device);
+  if (gg_supply_is_unlimited(cache)) return true;
+  const gg_card *card = cache->card;
   uint64_t room = GG_MIN(cache->limit, card->memory_bytes - card->context_bytes);
   return size <= room - GG_MIN(room, (uint64_t)cache->stats.allocated_bytes[GG_ALL_POOLS].current);
 }
 
 static void finish_free(gg_block *block, const gg_site *stack) {
   gg_history_add_block(GG_ACTION_free_completed, block, stack);
+  if (block->notes.twins) gg_twins_free(block->segment->bin->pool->cache, block->notes.twins);
   gg_block_vacate(block);
 }
 
@@ -125,6 +133,10 @@ static gg_status find_block(gg_cache *cache, gg_request *request, gg_block **out
   bool collecting = cache->limit != UINT64_MAX && gg_settings.garbage_collection_threshold > 0;
   request->bin->searches += collecting;
   if ((*out_block = gg_bin_take(request))) return GG_OK;
+  if (on_loan && !cache->original) {
+    gg_cache_collect_shared();
+    if ((*out_block = gg_bin_take(request))) return GG_OK;
+  }
   if (collecting) gg_reclaim_aged(cache);
 
   gg_status status = gg_segment_grow(request, out_block);
@@ -132,12 +144,12 @@ static gg_status find_block(gg_cache *cache, gg_request *request, gg_block **out
     return GG_OK;
   if (status == GG_ERR_DEVICE_MEMORY && gg_reclaim_oversize(request))
     status = gg_segment_grow(request, out_block);
-  if (status == GG_ERR_DEVICE_MEMORY && !cache->routes.count) {
+  if (status == GG_ERR_DEVICE_MEMORY && !gg_cache_is_routing(cache)) {
     gg_reclaim_all(cache);
     cache->stats.num_alloc_retries++;
     status = gg_segment_grow(request, out_block);
   }
-  if (status == GG_ERR_DEVICE_MEMORY) gg_cache_explain_failure(request);
+  if (status == GG_ERR_DEVICE_MEMORY && !cache->original) gg_cache_explain_failure(request);
   return status;
 }
 
@@ -149,21 +161,31 @@ static void count_allocation(const gg_block *block, int64_t sign) {
   if (block->size >= gg_settings.max_split_size) gg_stat_add(&stats->oversize_allocations, sign);
 }
 
-static gg_status alloc_cached(gg_stream *stream, size_t size, gg_block **out_block) {
-  gg_cache *cache;
-  GG_TRY(gg_cache_of(stream->device, &cache));
-  if (cache->pending && !cache->routes.count) gg_cache_collect_pending(cache, false);
-  gg_pool *pool = gg_pool_for(cache, stream);
+gg_status gg_pool_alloc(gg_pool *pool, gg_stream *stream, size_t size, gg_block **out_block) {
   gg_request request = {
       .stream = stream, .size = gg_round_request(size), .stack = gg_history_stack(GG_ACTION_alloc)};
   request.bin = request.size <= GG_SMALL_LIMIT ? &pool->small : &pool->large;
   request.segment_size = request.bin->is_small             ? GG_SMALL_SEGMENT
                          : request.size < OWN_SEGMENT_FROM ? gg_settings.large_segment_size
                                                            : gg_round_up(request.size, 2 * GG_MIB);
-  GG_TRY(find_block(cache, &request, out_block));
-  GG_TRY(gg_block_occupy(*out_block, &request, size));
+  GG_TRY(find_block(pool->cache, &request, out_block));
+  return gg_block_occupy(*out_block, &request, size);
+}
+
+static gg_status alloc_cached(gg_stream *stream, size_t size, gg_block **out_block) {
+  gg_cache *cache;
+  GG_TRY(gg_cache_of(stream->device, &cache));
+  if (cache->pending && !cache->routes.count) gg_cache_collect_pending(cache, false);
+  gg_pool *pool = gg_pool_for(cache, stream);
+  gg_block **twins = gg_recording & GG_RECORD_USAGE ? gg_twins_alloc(pool, stream, size) : NULL;
+  gg_status status = gg_pool_alloc(pool, stream, size, out_block);
+  if (status != GG_OK) {
+    gg_twins_free(cache, twins);
+    return status;
+  }
+  (*out_block)->notes = (gg_block_notes){.twins = twins};
   count_allocation(*out_block, 1);
-  gg_history_add_block(GG_ACTION_alloc, *out_block, request.stack);
+  gg_history_add_block(GG_ACTION_alloc, *out_block, (*out_block)->stack);
   return GG_OK;
 }
 
@@ -183,7 +205,7 @@ static gg_status alloc_direct(gg_stream *stream, size_t size, gg_block **out_blo
     gg_host_free(block);
     return status;
   }
-  *block = (gg_block){.address = address, .size = size, .stream = stream};
+  *block = (gg_block){.address = address, .size = size, .requested = size, .stream = stream};
   *out_block = block;
   return GG_OK;
 }
@@ -199,18 +221,19 @@ gg_status gg_cache_alloc(gg_stream *stream, size_t size, void **out_address) {
   gg_block *block;
   GG_TRY((plugin.allocate || bypassed ? alloc_direct : alloc_cached)(stream, size, &block));
   block->born = gg_current_tick();
+  if (gg_recording) gg_usage_count(block, 1);
   gg_tree_insert(&allocated, &block->node, (gg_key){{(uintptr_t)block->address}});
   *out_address = block->address;
   return GG_OK;
 }
 
-static gg_block *block_holding(uintptr_t address) {
+gg_block *gg_block_holding(uintptr_t address) {
   gg_block *block = gg_tree_below(&allocated, (gg_key){{address, 1}});
   return block && address - (uintptr_t)block->address < block->size ? block : NULL;
 }
 
 bool gg_cache_block_at(uintptr_t address, uintptr_t *out_stream, uint64_t *out_born) {
-  const gg_block *block = block_holding(address);
+  const gg_block *block = gg_block_holding(address);
   if (!block) return false;
   *out_stream = gg_stream_handle(block->stream);
   *out_born = block->born;
@@ -241,16 +264,11 @@ static void free_direct(gg_block *block) {
   gg_host_free(block);
 }
 
-gg_status gg_cache_free(void *address) {
-  if (!address) return GG_OK;
-  GG_LOCKED;
-  gg_block *block = block_holding((uintptr_t)address);
-  if (!block || block->address != address)
-    return gg_fail(GG_ERR_STATE, "invalid device pointer: %p", address);
-  gg_tree_remove(&allocated, &block->node);
+static void free_block(gg_block *block) {
+  if (gg_recording) gg_usage_count(block, -1);
   if (!block->segment) {
     free_direct(block);
-    return GG_OK;
+    return;
   }
   const gg_site *stack = gg_history_stack(GG_ACTION_free_requested);
   if (!stack) stack = block->stack;
@@ -258,20 +276,62 @@ gg_status gg_cache_free(void *address) {
   gg_history_add_block(GG_ACTION_free_requested, block, stack);
   if (!block->users.count) {
     finish_free(block, stack);
-    return GG_OK;
+    return;
   }
   gg_cache *cache = block->segment->bin->pool->cache;
   wait_for_users(block);
   block->state = GG_BLOCK_PENDING;
   block->next_pending = cache->pending;
   cache->pending = block;
+}
+
+void gg_cache_collect_shared(void) {
+  GG_LOCKED;
+  for (gg_block **link = &on_loan; *link;) {
+    gg_block *block = *link;
+    if (gg_region_is_lent(block->address)) {
+      link = &block->next_pending;
+      continue;
+    }
+    *link = block->next_pending;
+    block->is_shared = false;
+    free_block(block);
+  }
+}
+
+gg_status gg_cache_free(void *address) {
+  if (!address) return GG_OK;
+  GG_LOCKED;
+  gg_block *block = gg_block_holding((uintptr_t)address);
+  if (!block || block->address != address)
+    return gg_fail(GG_ERR_STATE, "invalid device pointer: %p", address);
+  gg_tree_remove(&allocated, &block->node);
+  if (block->is_shared) {
+    block->next_pending = on_loan;
+    on_loan = block;
+    gg_cache_collect_shared();
+  } else {
+    free_block(block);
+  }
+  return GG_OK;
+}
+
+gg_status gg_cache_share(const void *address, size_t size, gg_share *out_share) {
+  GG_LOCKED;
+  gg_access whole = {.address = address, .item_size = size, .mode = GG_WRITE};
+  GG_TRY(gg_deferred_make_way(&(gg_work){.accesses = &whole, .access_count = 1}));
+  gg_block *block = gg_block_holding((uintptr_t)address);
+  if (block && (block->address != address || size > block->size))
+    return gg_fail(GG_ERR_INVALID_ARGUMENT, "only a whole allocation can be shared");
+  GG_TRY(gg_region_share(address, size, out_share));
+  if (block) block->is_shared = true;
   return GG_OK;
 }
 
 gg_status gg_cache_record_stream(const void *address, gg_stream *stream) {
   GG_LOCKED;
   GG_TRY(gg_stream_check(stream));
-  gg_block *block = block_holding((uintptr_t)address);
+  gg_block *block = gg_block_holding((uintptr_t)address);
   if (!block || !block->segment || block->stream == stream) return GG_OK;
   for (size_t i = 0; i < block->users.count; i++)
     if (block->users.items[i] == stream) return GG_OK;
@@ -284,6 +344,7 @@ gg_status gg_cache_empty(void) {
     gg_cache *cache;
     GG_TRY(gg_cache_of(device, &cache));
     gg_reclaim_all(cache);
+    gg_twins_empty(cache);
   }
   return GG_OK;
 }

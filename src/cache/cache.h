@@ -8,6 +8,7 @@
 
 #include <pthread.h>
 
+#include "ghostgpu_measuring.h"
 #include "memory/memory.h"
 
 #define GG_MIN_BLOCK ((size_t)512)
@@ -47,6 +48,15 @@ typedef struct gg_segment {
   const gg_site *stack;
 } gg_segment;
 
+/* What the timeline and a dry run know of an allocated block. */
+typedef struct gg_block_notes {
+  uint64_t serial; /* 0 if usage is not recorded */
+  const gg_site *site;
+  gg_block **twins;
+  int category;
+  bool is_labelled, is_written, is_unreal;
+} gg_block_notes;
+
 struct gg_block {
   gg_node node; /* in its bin if it is free; by address if it is allocated */
   char *address;
@@ -60,7 +70,9 @@ struct gg_block {
   gg_stream *stream;
   GG_VECTOR(gg_stream *) users; /* from record_stream */
   uint64_t ready_at;            /* when the users' delays end */
-  gg_block *next_pending;
+  gg_block_notes notes;
+  bool is_shared;
+  gg_block *next_pending; /* or the next one that is freed and still lent */
   const gg_site *stack;
 };
 
@@ -73,6 +85,7 @@ typedef struct gg_route {
 
 struct gg_cache {
   int device;
+  const gg_card *card;
   gg_pool main; /* heads the list of pools */
   GG_VECTOR(gg_route) routes;
   gg_tree segments;
@@ -82,7 +95,17 @@ struct gg_cache {
   uint64_t limit; /* UINT64_MAX without a fraction */
   GG_VECTOR(gg_trace_entry) trace;
   size_t trace_oldest;
+  gg_cache *twins; /* see twins.c */
+  size_t twin_count;
+  const gg_cache *original; /* set in a twin, as is the rest */
+  const gg_site *failed_at;
+  bool overdrawn, is_spoilt;
 };
+
+/* While requests are routed to private pools, the default one is not emptied. */
+static inline bool gg_cache_is_routing(const gg_cache *cache) {
+  return (cache->original ? cache->original : cache)->routes.count;
+}
 
 typedef struct gg_request {
   gg_bin *bin;
@@ -95,10 +118,18 @@ typedef struct gg_request {
 /* ---- cache.c ---- */
 
 gg_status gg_cache_of(int device, gg_cache **out_cache);
+void gg_cache_init(gg_cache *cache, int device, const gg_card *card);
+void gg_cache_apply_fraction(gg_cache *cache, double fraction);
 int gg_torch_release(void);
+
+/* Finds or makes room for a request, and occupies it. */
+gg_status gg_pool_alloc(gg_pool *pool, gg_stream *stream, size_t size, gg_block **out_block);
 
 /* Frees the pending blocks that are ready, or with `wait` all of them. */
 void gg_cache_collect_pending(gg_cache *cache, bool wait);
+
+/* The allocated block that holds `address`, or NULL. */
+gg_block *gg_block_holding(uintptr_t address);
 
 /* The stream and the birth of the allocated block that holds `address`. */
 bool gg_cache_block_at(uintptr_t address, uintptr_t *out_stream, uint64_t *out_born);
@@ -147,6 +178,26 @@ bool gg_reclaim_oversize(const gg_request *request);
 void gg_reclaim_pool(gg_pool *pool);
 void gg_reclaim_all(gg_cache *cache);
 
+/* ---- supply.c ---- */
+
+gg_status gg_supply_take(const gg_request *request, void **out_base);
+void gg_supply_give_back(const gg_pool *pool, void *base, size_t size, const gg_stream *stream);
+gg_status gg_supply_reserve(const gg_cache *cache, size_t size, void **out_base);
+gg_status gg_supply_commit(const gg_cache *cache, void *address, size_t size);
+void gg_supply_decommit(const gg_cache *cache, void *address, size_t size);
+bool gg_supply_is_unlimited(const gg_cache *cache);
+
+/* ---- twins.c ---- */
+
+/* Returns a block in each twin, for gg_twins_free. */
+gg_block **gg_twins_alloc(const gg_pool *pool, gg_stream *stream, size_t size);
+void gg_twins_free(const gg_cache *cache, gg_block **blocks);
+void gg_twins_empty(const gg_cache *cache);
+void gg_twins_release_pool(const gg_pool *pool, bool empty);
+
+/* Returns how many; none if the host's memory ran out on the way. */
+size_t gg_twins_judge(const gg_cache *cache, gg_verdict *out_verdicts);
+
 /* ---- expandable.c ---- */
 
 gg_status gg_expandable_grow(const gg_request *request, gg_block **out_block);
@@ -155,6 +206,7 @@ void gg_expandable_shrink(gg_block *block);
 /* ---- pools.c ---- */
 
 void gg_pool_init(gg_pool *pool, gg_cache *cache, gg_pool_id id);
+gg_pool *gg_pool_obtain(gg_cache *cache, gg_pool_id id, const gg_pool_options *options);
 gg_pool *gg_pool_for(gg_cache *cache, const gg_stream *stream);
 
 /* Empties the pools that nobody refers to, and frees those that are left with nothing. */

@@ -15,15 +15,17 @@ static gg_status find_room(const gg_request *request, gg_block **out_block) {
     *out_block = gap->prev && gap->prev->state == GG_BLOCK_FREE ? gap->prev : gap;
     if (has_room(*out_block, request->size)) return GG_OK;
   }
-  int device = request->bin->pool->cache->device;
+  const gg_pool *pool = request->bin->pool;
   size_t page = request->bin->is_small ? GG_SMALL_SEGMENT : gg_settings.large_segment_size;
-  size_t total = gg_card_of(device)->memory_bytes, size = gg_round_up(total + total / 8, page);
+  size_t total = pool->cache->card->memory_bytes;
+  if (gg_supply_is_unlimited(pool->cache)) total = GG_MAX(total, request->size);
+  size_t size = gg_round_up(total + total / 8, page);
   if (request->size > size) return GG_ERR_DEVICE_MEMORY;
   void *base;
-  GG_TRY(gg_region_reserve(device, size, &base));
+  GG_TRY(gg_supply_reserve(pool->cache, size, &base));
   *out_block = gg_segment_create(request, base, size, page);
   if (!*out_block) {
-    gg_region_release(base);
+    gg_supply_give_back(pool, base, size, request->stream);
     return gg_fail_host("a segment record");
   }
   gg_bin_insert(*out_block);
@@ -35,7 +37,7 @@ static gg_status map(gg_block *gap, size_t size) {
   size = gg_round_up(GG_MIN(size, gap->size), gap->segment->page);
   gg_block *rest = size < gap->size ? gg_host_calloc(1, sizeof *rest) : NULL;
   if (size < gap->size && !rest) return gg_fail_host("a block record");
-  gg_status status = gg_region_commit(gap->address, size);
+  gg_status status = gg_supply_commit(gap->segment->bin->pool->cache, gap->address, size);
   if (status != GG_OK) {
     gg_host_free(rest);
     return status;
@@ -90,7 +92,7 @@ void gg_expandable_shrink(gg_block *block) {
       gg_bin_insert(gg_block_split(block, end - begin, tail));
       tail = NULL;
     }
-    gg_region_decommit(block->address, block->size);
+    gg_supply_decommit(segment->bin->pool->cache, block->address, block->size);
     gg_segment_count(segment, block->address, -(int64_t)block->size);
     block->unmapped = true;
     gg_block_merge_and_bin(block);

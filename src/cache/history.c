@@ -36,7 +36,7 @@ const gg_site *gg_history_stack(gg_action action) {
 }
 
 void gg_history_add(gg_cache *cache, gg_trace_entry entry) {
-  if (!history.enabled || history.skipped_actions >> entry.action & 1) return;
+  if (!history.enabled || cache->original || history.skipped_actions >> entry.action & 1) return;
   entry.device = cache->device;
   entry.time_us = gg_os_wall_microseconds();
   entry.label = gg_history_label();

@@ -18,18 +18,21 @@ static gg_pool *find(gg_cache *cache, gg_pool_id id) {
   return pool;
 }
 
+gg_pool *gg_pool_obtain(gg_cache *cache, gg_pool_id id, const gg_pool_options *options) {
+  gg_pool *pool = find(cache, id);
+  if (pool || !(pool = gg_host_calloc(1, sizeof *pool))) return pool;
+  gg_pool_init(pool, cache, id);
+  if (options) pool->options = *options;
+  pool->next = cache->main.next;
+  return cache->main.next = pool;
+}
+
 gg_status gg_pool_retain(int device, gg_pool_id id, const gg_pool_options *options) {
   GG_LOCKED;
   gg_cache *cache;
   GG_TRY(gg_cache_of(device, &cache));
-  gg_pool *pool = find(cache, id);
-  if (!pool) {
-    if (!(pool = gg_host_calloc(1, sizeof *pool))) return gg_fail_host("a memory pool");
-    gg_pool_init(pool, cache, id);
-    if (options) pool->options = *options;
-    pool->next = cache->main.next;
-    cache->main.next = pool;
-  }
+  gg_pool *pool = gg_pool_obtain(cache, id, options);
+  if (!pool) return gg_fail_host("a memory pool");
   pool->references++;
   return GG_OK;
 }
@@ -53,9 +56,10 @@ gg_status gg_pool_release(int device, gg_pool_id id, bool empty) {
   GG_TRY(gg_cache_of(device, &cache));
   gg_pool *pool = find(cache, id);
   if (!pool || !pool->references) return gg_fail(GG_ERR_STATE, "the memory pool is not in use");
-  if (--pool->references || !empty) return GG_OK;
-  if (!cache->routes.count) gg_cache_collect_pending(cache, true);
-  gg_reclaim_pool(pool);
+  if (--pool->references) return GG_OK;
+  if (empty && !cache->routes.count) gg_cache_collect_pending(cache, true);
+  if (empty) gg_reclaim_pool(pool);
+  gg_twins_release_pool(pool, empty);
   return GG_OK;
 }
 

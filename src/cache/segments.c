@@ -50,14 +50,6 @@ void gg_segment_count(const gg_segment *segment, const void *address, int64_t ch
                                                .stack = gg_history_stack(action)});
 }
 
-static void give_back(const gg_pool *pool, void *base, size_t size, const gg_stream *stream) {
-  if (!pool->options.plugin.allocate) {
-    gg_region_release(base);
-  } else if (pool->options.plugin.release) {
-    pool->options.plugin.release(base, size, pool->cache->device, (void *)gg_stream_handle(stream));
-  }
-}
-
 void gg_segment_destroy(gg_segment *segment) {
   gg_pool *pool = segment->bin->pool;
   gg_block *block = segment->first;
@@ -65,35 +57,25 @@ void gg_segment_destroy(gg_segment *segment) {
   gg_tree_remove(&pool->cache->segments, &segment->node);
   pool->segment_count--;
   if (!segment->page) gg_segment_count(segment, segment->base, -(int64_t)block->size);
-  give_back(pool, segment->base, block->size, segment->stream);
+  gg_supply_give_back(pool, segment->base, block->size, segment->stream);
   gg_host_free(block);
   gg_host_free(segment);
-}
-
-static gg_status take(const gg_request *request, void **out_base) {
-  const gg_pool *pool = request->bin->pool;
-  int device = pool->cache->device, previous;
-  if (!pool->options.plugin.allocate) return gg_malloc(device, request->segment_size, out_base);
-  GG_TRY(gg_device_exchange(device, &previous));
-  *out_base = pool->options.plugin.allocate(request->segment_size, device,
-                                            (void *)gg_stream_handle(request->stream));
-  GG_TRY(gg_device_set(previous));
-  return *out_base ? GG_OK : GG_ERR_DEVICE_MEMORY;
 }
 
 gg_status gg_segment_grow(const gg_request *request, gg_block **out_block) {
   const gg_pool *pool = request->bin->pool;
   uint64_t reserved = (uint64_t)pool->cache->stats.reserved_bytes[GG_ALL_POOLS].current;
-  if (reserved + request->segment_size > pool->cache->limit) return GG_ERR_DEVICE_MEMORY;
+  if (reserved + request->segment_size > pool->cache->limit && !gg_supply_is_unlimited(pool->cache))
+    return GG_ERR_DEVICE_MEMORY;
   if ((gg_settings.expandable_segments || gg_settings.async_backend) &&
       !pool->options.plugin.allocate)
     return gg_expandable_grow(request, out_block);
 
   void *base;
-  GG_TRY(take(request, &base));
+  GG_TRY(gg_supply_take(request, &base));
   *out_block = gg_segment_create(request, base, request->segment_size, 0);
   if (!*out_block) {
-    give_back(pool, base, request->segment_size, request->stream);
+    gg_supply_give_back(pool, base, request->segment_size, request->stream);
     return gg_fail_host("a segment record");
   }
   gg_segment_count((*out_block)->segment, base, (int64_t)request->segment_size);
@@ -166,7 +148,7 @@ void gg_reclaim_pool(gg_pool *pool) {
 }
 
 void gg_reclaim_all(gg_cache *cache) {
-  if (!cache->routes.count) {
+  if (!gg_cache_is_routing(cache)) {
     cache->stats.num_sync_all_streams++;
     gg_cache_collect_pending(cache, true);
     gg_reclaim_pool(&cache->main);

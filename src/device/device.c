@@ -14,7 +14,7 @@ typedef struct device_state {
 } device_state;
 
 static gg_machine machine;
-static bool configured, forked;
+static bool configured, forked, unlimited;
 static device_state devices[GG_MAX_DEVICES];
 static atomic_int counted = -1;
 static _Thread_local int current;
@@ -66,6 +66,7 @@ static int count_devices(void) {
     if (machine.memory)
       devices[i].card.memory_bytes = machine.memory + devices[i].card.context_bytes;
   }
+  gg_ledger_describe(&machine);
   pthread_atfork(NULL, NULL, mark_forked);
   counted = count;
   return count;
@@ -142,8 +143,12 @@ uint64_t gg_device_free_bytes(int device) {
   return total - GG_MIN(used, total);
 }
 
+void gg_device_lift_limit(void) { unlimited = true; }
+
+bool gg_device_is_unlimited(void) { return unlimited; }
+
 static gg_status take(int device, uint64_t bytes) {
-  uint64_t left = gg_device_free_bytes(device);
+  uint64_t left = unlimited ? UINT64_MAX : gg_device_free_bytes(device);
   if (bytes > left)
     return gg_fail(GG_ERR_DEVICE_MEMORY, "device %d is out of memory: %s wanted, %s free", device,
                    gg_format_size(bytes).text, gg_format_size(left).text);

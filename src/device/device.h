@@ -33,7 +33,12 @@ gg_status gg_device_charge(int device, uint64_t bytes);
 void gg_device_refund(int device, uint64_t bytes);
 uint64_t gg_device_free_bytes(int device);
 
-/* Tells the run's other processes what this one holds on a card. */
+/* From now on a card may be charged more than it has. */
+void gg_device_lift_limit(void);
+bool gg_device_is_unlimited(void);
+
+/* Tells other processes which cards this one has, and what it holds on one of them. */
+void gg_ledger_describe(const gg_machine *machine);
 void gg_ledger_publish(int slot, uint64_t bytes);
 
 #endif

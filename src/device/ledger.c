@@ -16,7 +16,8 @@
 enum { FORMAT_VERSION = 1, NAME_SIZE = 96 };
 
 typedef struct page {
-  uint64_t version, bytes[GG_MAX_DEVICES];
+  uint64_t version;
+  gg_holding holding;
 } page;
 
 static page own = {.version = FORMAT_VERSION};
@@ -25,8 +26,7 @@ static int own_file = -1, folder = -1;
 static char prefix[NAME_SIZE], own_name[2 * NAME_SIZE];
 
 static void open_folder(void) {
-  const char *run = getenv("GHOSTGPU_RUN");
-  if (folder >= 0 || !run || !*run || strlen(run) > NAME_SIZE - 2 || strpbrk(run, "/.")) return;
+  if (folder >= 0) return;
   /* Not TMPDIR: the run's processes may each have their own. */
   char path[64];
   snprintf(path, sizeof path, "/tmp/ghostgpu-%ld", (long)geteuid());
@@ -39,10 +39,17 @@ static void open_folder(void) {
     return;
   }
   folder = opened;
-  snprintf(prefix, sizeof prefix, "%s.", run);
 }
 
-__attribute__((destructor)) static void remove_own_file(void) {
+static bool join_run(void) {
+  const char *run = getenv("GHOSTGPU_RUN");
+  if (!*prefix && run && *run && strlen(run) <= NAME_SIZE - 2 && !strpbrk(run, "/."))
+    snprintf(prefix, sizeof prefix, "%s.", run);
+  if (*prefix) open_folder();
+  return *prefix && folder >= 0;
+}
+
+static void remove_own_file(void) {
   if (own_file >= 0 && owner == getpid()) unlinkat(folder, own_name, 0);
 }
 
@@ -58,7 +65,7 @@ static long read_page(const char *name, page *out) {
   return !dead && whole ? (long)lock.l_pid : 0;
 }
 
-static void visit_files(const char *starting, int slot, gg_process_visitor *visit, void *context) {
+static void visit_files(const char *starting, gg_holding_visitor *visit, void *context) {
   int listing = folder < 0 ? -1 : openat(folder, ".", O_RDONLY | O_CLOEXEC);
   DIR *files = listing < 0 ? NULL : fdopendir(listing);
   if (!files) return;
@@ -69,17 +76,22 @@ static void visit_files(const char *starting, int slot, gg_process_visitor *visi
     if (ours || *name == '.' || strncmp(name, starting, strlen(starting)) != 0) continue;
     page other;
     long pid = read_page(name, &other);
-    if (pid && visit && other.bytes[slot]) visit(context, pid, other.bytes[slot]);
+    if (pid && visit) visit(context, name, pid, &other.holding);
   }
   closedir(files);
+}
+
+/* A launcher that outlives its killed workers clears up after them. */
+__attribute__((destructor)) static void leave(void) {
+  remove_own_file();
+  if (join_run()) visit_files(prefix, NULL, NULL);
 }
 
 /* The file gets its name only once it is locked, so that nobody takes it for a dead one. */
 static void create_own_file(void) {
   owner = getpid();
-  open_folder();
-  if (folder < 0) return;
-  visit_files("", 0, NULL, NULL);
+  if (!join_run()) return;
+  visit_files("", NULL, NULL);
   char hidden[sizeof own_name + 1];
   snprintf(own_name, sizeof own_name, "%s%ld", prefix, (long)owner);
   snprintf(hidden, sizeof hidden, ".%s", own_name);
@@ -90,19 +102,47 @@ static void create_own_file(void) {
     unlinkat(folder, hidden, 0);
 }
 
+void gg_ledger_describe(const gg_machine *machine) {
+  for (int slot = 0; slot < machine->size; slot++) {
+    const gg_card *card = machine->cards[slot];
+    snprintf(own.holding.slots[slot].card, sizeof own.holding.slots[slot].card, "%s", card->id);
+    own.holding.slots[slot].total =
+        machine->memory ? machine->memory + card->context_bytes : card->memory_bytes;
+  }
+}
+
 void gg_ledger_publish(int slot, uint64_t bytes) {
   if (!owner) create_own_file();
-  own.bytes[slot] = bytes;
+  own.holding.slots[slot].used = bytes;
   if (own_file < 0 || pwrite(own_file, &own, sizeof own, 0) == sizeof own) return;
   gg_warn("cannot write to /tmp: the run's other processes will not see this one's device memory");
   remove_own_file();
   own_file = -1;
 }
 
+typedef struct slot_visit {
+  int slot;
+  gg_process_visitor *visit;
+  void *context;
+} slot_visit;
+
+static void visit_slot(void *context, const char *name, long pid, const gg_holding *holding) {
+  const slot_visit *wanted = context;
+  uint64_t used = holding->slots[wanted->slot].used;
+  (void)name;
+  if (used) wanted->visit(wanted->context, pid, used);
+}
+
 void gg_machine_processes(int slot, gg_process_visitor *visit, void *context) {
   if (slot < 0 || slot >= GG_MAX_DEVICES) return;
   GG_LOCKED;
+  slot_visit wanted = {slot, visit, context};
+  if (owner == getpid()) visit_slot(&wanted, own_name, (long)owner, &own.holding);
+  if (join_run()) visit_files(prefix, visit_slot, &wanted);
+}
+
+void gg_user_processes(gg_holding_visitor *visit, void *context) {
+  GG_LOCKED;
   open_folder();
-  if (owner == getpid() && own.bytes[slot]) visit(context, (long)owner, own.bytes[slot]);
-  visit_files(prefix, slot, visit, context);
+  visit_files("", visit, context);
 }

@@ -5,14 +5,20 @@
 #include "base/tree.h"
 #include "device/device.h"
 
+typedef struct gg_sharing gg_sharing;
+
 typedef struct gg_region {
   gg_node node; /* by end address */
   char *base;
   size_t size;
-  uint64_t charged; /* against the card's capacity */
-  int place;        /* a device or GG_PINNED */
-  bool borrowed;    /* the caller's own memory, pinned in place */
+  uint64_t charged;    /* against the card's capacity */
+  int place;           /* a device or GG_PINNED */
+  bool borrowed;       /* the caller's own memory, pinned in place */
+  gg_sharing *sharing; /* set if another process may have it mapped, or owns it */
 } gg_region;
+
+/* Records memory that is mapped already. */
+gg_status gg_region_add(gg_region wanted);
 
 /* The region that holds `address`, or NULL. */
 gg_region *gg_region_find(const void *address);
@@ -27,6 +33,25 @@ void gg_region_release(void *address);
 
 /* Grows whenever a region is freed. */
 uint64_t gg_region_release_count(void);
+
+/* ---- sharing.c ---- */
+
+/* Lends the range that starts a block. Each loan is ended by one gg_give_back, in any process. */
+gg_status gg_region_share(const void *address, size_t size, gg_share *out_share);
+bool gg_region_is_lent(const void *address); /* for an address that has been shared */
+void gg_sharing_end(gg_sharing *sharing);    /* NULL is allowed */
+
+/* One number that several processes see. */
+typedef struct gg_shared_page {
+  _Atomic uint64_t *time; /* NULL unless it is open */
+  gg_share share;
+  bool is_own;
+} gg_shared_page;
+
+gg_status gg_shared_page_open(const gg_share *share, gg_shared_page *out_page); /* NULL for new */
+void gg_shared_page_close(const gg_shared_page *page);
+
+/* ---- pressure.c, stat.c ---- */
 
 /* Fails, saying what to do, if the host cannot give pages to what is about to be written. */
 gg_status gg_host_check_writes(const gg_access *accesses, size_t count);

@@ -47,9 +47,10 @@ gg_status gg_host_check_writes(const gg_access *accesses, size_t count) {
     return gg_fail(
         GG_ERR_HOST_MEMORY,
         "the host is out of memory, not the GPU. ghostgpu keeps device memory in the host's; this "
-        "operation needs %s more of it, and %s is available. Use a smaller model or batch, or a "
-        "machine with more memory. (Measuring such a program without computing its values is what "
-        "`ghostgpu run --dry` is for, but this version does not have it.)",
+        "operation needs %s more of it, and %s is available. To measure the program without "
+        "computing its values, use `ghostgpu run --dry` or `ghostgpu fit`. To run it, use a "
+        "smaller "
+        "model or batch, or a machine with more memory.",
         gg_format_size(bytes).text, gg_format_size(available).text);
   allowance = GG_MAX((spare - GG_MIN(spare, bytes)) / 4, 16 * GG_MIB);
   return GG_OK;

@@ -23,21 +23,26 @@ int gg_memory_place(const void *address) {
 
 uint64_t gg_region_release_count(void) { return release_count; }
 
-/* Maps `wanted.size` bytes, unless `wanted.base` is borrowed. */
-static gg_status add_region(gg_region wanted, void **out_address) {
+gg_status gg_region_add(gg_region wanted) {
   gg_region *region = gg_host_calloc(1, sizeof *region);
   if (!region) return gg_fail_host("a memory record");
   *region = wanted;
-  if (!region->borrowed) region->base = gg_os_map(region->size, region->place == GG_PINNED);
-  if (!region->base) {
-    gg_host_free(region);
+  gg_tree_insert(&regions, &region->node, (gg_key){{(uintptr_t)region->base + region->size}});
+  return GG_OK;
+}
+
+static gg_status map_region(gg_region wanted, void **out_address) {
+  wanted.base = gg_os_map(wanted.size, wanted.place == GG_PINNED);
+  if (!wanted.base)
     return gg_fail(GG_ERR_HOST_MEMORY,
                    "the host refused %s of address space. Raise `ulimit -v`, or allow overcommit",
                    gg_format_size(wanted.size).text);
-  }
-  gg_tree_insert(&regions, &region->node, (gg_key){{(uintptr_t)region->base + region->size}});
-  *out_address = region->base;
-  return GG_OK;
+  gg_status status = gg_region_add(wanted);
+  if (status == GG_OK)
+    *out_address = wanted.base;
+  else
+    gg_os_unmap(wanted.base, wanted.size);
+  return status;
 }
 
 gg_status gg_malloc(int device, size_t size, void **out_address) {
@@ -50,7 +55,7 @@ gg_status gg_malloc(int device, size_t size, void **out_address) {
   uint64_t charged = gg_round_up(GG_MIN(size, SIZE_MAX / 2), size > GG_MIB ? 2 * GG_MIB : 512);
   GG_TRY(gg_device_charge(device, charged));
   gg_status status =
-      add_region((gg_region){.size = size, .charged = charged, .place = device}, out_address);
+      map_region((gg_region){.size = size, .charged = charged, .place = device}, out_address);
   if (status != GG_OK) gg_device_refund(device, charged);
   return status;
 }
@@ -60,11 +65,11 @@ gg_status gg_malloc_pinned(size_t size, void **out_address) {
   *out_address = NULL;
   GG_LOCKED;
   GG_TRY(gg_device_check(0));
-  return size ? add_region((gg_region){.size = size, .place = GG_PINNED}, out_address) : GG_OK;
+  return size ? map_region((gg_region){.size = size, .place = GG_PINNED}, out_address) : GG_OK;
 }
 
 gg_status gg_region_reserve(int device, size_t size, void **out_address) {
-  return add_region((gg_region){.size = size, .place = device}, out_address);
+  return map_region((gg_region){.size = size, .place = device}, out_address);
 }
 
 gg_status gg_region_commit(void *address, size_t size) {
@@ -77,7 +82,8 @@ gg_status gg_region_commit(void *address, size_t size) {
 void gg_region_decommit(void *address, size_t size) {
   gg_region *region = gg_region_find(address);
   gg_race_forget(address, size, NULL);
-  if (!gg_is_forked()) gg_os_discard(address, size);
+  if (!gg_is_forked() && !region->sharing && !gg_deferred_uses(address, size))
+    gg_os_discard(address, size);
   gg_device_refund(region->place, size);
   region->charged -= size;
 }
@@ -88,7 +94,9 @@ void gg_region_release(void *address) {
   if (on_device) gg_device_drain(region->place);
   gg_race_forget(region->base, region->size, NULL);
   /* A forked child has no device memory, and may have mapped something else there. */
-  if (!region->borrowed && !(on_device && gg_is_forked())) gg_os_unmap(region->base, region->size);
+  if (!region->borrowed && !(on_device && gg_is_forked()))
+    gg_deferred_unmap(region->base, region->size);
+  gg_sharing_end(region->sharing);
   if (on_device) gg_device_refund(region->place, region->charged);
   gg_tree_remove(&regions, &region->node);
   gg_host_free(region);
@@ -115,7 +123,7 @@ gg_status gg_pin(void *address, size_t size) {
   if (end <= (uintptr_t)address || (next && (uintptr_t)next->base < end))
     return gg_fail(GG_ERR_INVALID_ARGUMENT, "the range is empty, or is already pinned");
   gg_region wanted = {.base = address, .size = size, .place = GG_PINNED, .borrowed = true};
-  return add_region(wanted, &address);
+  return gg_region_add(wanted);
 }
 
 gg_status gg_unpin(void *address) { return release_checked(address, true); }

@@ -1,8 +1,8 @@
 /* Which attention kernels a card would accept a call for. */
 #include <math.h>
 
-#include "cache/cache.h"
 #include "operators/operators.h"
+#include "timeline/timeline.h"
 
 enum { BATCH, HEADS, POSITIONS, FEATURES };
 
@@ -105,6 +105,23 @@ const char *gg_attention_objection(gg_attention_kernel kernel, const gg_attentio
   if (kernel == GG_ATTENTION_FLASH) return flash_objection(call, card);
   return kernel == GG_ATTENTION_EFFICIENT ? efficient_objection(call, card)
                                           : cudnn_objection(call, card);
+}
+
+static bool can_fuse(const gg_attention *call, const gg_card *card) {
+  return !flash_objection(call, card) || !efficient_objection(call, card) ||
+         !cudnn_objection(call, card);
+}
+
+void gg_attention_compare_cards(const gg_attention *call) {
+  GG_LOCKED;
+  if (!gg_recording || call->device < 0 || call->query.tensor.rank != 4) return;
+  bool fused_here = can_fuse(call, gg_card_of(call->device));
+  uint32_t others = 0;
+  for (int i = 0; gg_card_at(i); i++)
+    others |= (uint32_t)(can_fuse(call, gg_card_at(i)) != fused_here) << i;
+  int64_t scores = gg_extent(&call->query, BATCH) * gg_extent(&call->query, HEADS) *
+                   gg_extent(&call->query, POSITIONS) * gg_extent(&call->key, POSITIONS);
+  gg_usage_attention(call->device, others, (size_t)scores * sizeof(float), call->needs_grad);
 }
 
 bool gg_attention_prefers_cudnn(int device) {

@@ -142,10 +142,10 @@ static const gg_operator operators[] = {
   {"roll", .memory = gg_rule_roll},
 
   /* Losses. */
-  {"mse_loss", GG_OP_UNSTRUCTURED, .packs = "|", .memory = gg_rule_loss},
-  {"smooth_l1_loss", GG_OP_UNSTRUCTURED, .packs = "|", .memory = gg_rule_loss},
-  {"huber_loss", .memory = gg_rule_loss},
-  {"binary_cross_entropy", .memory = gg_rule_binary_cross_entropy, .fault = gg_fault_value},
+  {"mse_loss", GG_OP_UNSTRUCTURED | GG_OP_KEEPS_ITEMS, .packs = "|", .memory = gg_rule_loss},
+  {"smooth_l1_loss", GG_OP_UNSTRUCTURED | GG_OP_KEEPS_ITEMS, .packs = "|", .memory = gg_rule_loss},
+  {"huber_loss", GG_OP_KEEPS_ITEMS, .memory = gg_rule_loss},
+  {"binary_cross_entropy", GG_OP_KEEPS_ITEMS, .memory = gg_rule_binary_cross_entropy, .fault = gg_fault_value},
   {"nll_loss_forward", .packs = "01", .fault = gg_fault_class},
   {"nll_loss2d_forward", .packs = "01", .fault = gg_fault_class, .nondeterministic = "nll_loss2d_forward_out_cuda_template", .atomics_at = 3},
 
@@ -224,7 +224,8 @@ static const gg_operator operators[] = {
   /* Assertions about values. */
   {"multinomial", .fault = gg_fault_value},
   {"bernoulli", .fault = gg_fault_value},
-  {"_assert_async", .fault = gg_fault_assertion},
+  {"_assert_async", GG_OP_JUDGES, .fault = gg_fault_assertion},
+  {"_amp_foreach_non_finite_check_and_unscale_", GG_OP_JUDGES},
 
   /* Gradients that are added up with atomics. */
   {"_adaptive_avg_pool3d_backward", .nondeterministic = "adaptive_avg_pool3d_backward_cuda"},

@@ -1,5 +1,6 @@
 /* Matrix products and convolution. cuDNN's own workspace varies by card, and is not booked. */
 #include "operators/rules.h"
+#include "timeline/timeline.h"
 
 /* cuBLAS takes rows or columns that are contiguous and do not overlap. */
 static void hold_for_blas(gg_booking *booking, const gg_value *matrix) {
@@ -49,6 +50,11 @@ void gg_rule_convolution(gg_booking *booking) {
   gg_hold_packed(booking, input, last);
   gg_place_all(booking);
   gg_hold_packed(booking, weight, last);
+  const gg_call *call = booking->call;
+  GG_LOCKED;
+  gg_usage_convolution(
+      gg_stream_device(call->stream),
+      gg_bytes(input) + gg_bytes(weight) + (call->result_count ? call->results[0].size : 0));
 }
 
 void gg_rule_convolution_backward(gg_booking *booking) {

@@ -2,8 +2,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cache/cache.h"
 #include "race/race.h"
+#include "timeline/timeline.h"
 
 enum { UNREAD = -1, MOST_REPORTS = 1000 };
 
@@ -124,9 +124,12 @@ static void compose(char *text, const gg_use *earlier, const gg_use *later) {
 void gg_race_report(const gg_use *earlier, const gg_use *later) {
   static char text[GG_MESSAGE_SIZE]; /* a signal stack may be small */
   if (gg_races_mode() == GG_RACES_ERROR) {
-    if (!*waiting) compose(waiting, earlier, later);
+    if (*waiting) return;
+    compose(waiting, earlier, later);
+    gg_timeline_race(waiting);
   } else if (is_new(earlier, later)) {
     compose(text, earlier, later);
+    gg_timeline_race(text);
     fputs("ghostgpu: ", stderr);
     fputs(text, stderr);
     fputs("\n", stderr);

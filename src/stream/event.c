@@ -1,5 +1,6 @@
 #include "base/os.h"
 #include "stream/stream.h"
+#include "timeline/timeline.h"
 
 static gg_status check_event(const gg_event *event) {
   return event ? GG_OK : gg_fail(GG_ERR_INVALID_HANDLE, "the event is NULL");
@@ -16,11 +17,35 @@ gg_status gg_event_create(gg_event **out_event) {
 void gg_event_destroy(gg_event *event) {
   GG_LOCKED;
   if (!event || --event->references) return;
+  gg_shared_page_close(&event->shared);
   gg_host_free(event->clock.items);
   gg_host_free(event);
 }
 
 void gg_event_make_external(gg_event *event) { event->external = true; }
+
+/* Work is over when its launch returns, so all that two processes have to share is the time. */
+static uint64_t time_of(const gg_event *event) {
+  return event->shared.time ? *event->shared.time : event->time;
+}
+
+gg_status gg_event_share(gg_event *event, gg_share *out_share) {
+  GG_LOCKED;
+  GG_TRY(check_event(event));
+  if (!event->shared.time) {
+    GG_TRY(gg_shared_page_open(NULL, &event->shared));
+    *event->shared.time = event->time;
+  }
+  *out_share = event->shared.share;
+  return GG_OK;
+}
+
+gg_status gg_event_receive(gg_event *event, const gg_share *share) {
+  GG_LOCKED;
+  GG_TRY(check_event(event));
+  event->recorded = true;
+  return gg_shared_page_open(share, &event->shared);
+}
 
 static void *keep_event(void *event) {
   GG_LOCKED;
@@ -54,7 +79,9 @@ gg_status gg_event_record(gg_event *event, gg_stream *stream) {
   uint64_t now = gg_os_now();
   event->recorded = true;
   event->capture = stream->capture ? stream->capture->id : 0;
+  event->stream = stream;
   event->time = GG_MAX(now, stream->busy_until);
+  if (event->shared.time) *event->shared.time = event->time;
   return gg_clock_join(&event->clock, &lane->clock);
 }
 
@@ -83,7 +110,9 @@ gg_status gg_stream_wait_event(gg_stream *stream, gg_event *event) {
   if (!event->recorded) return GG_OK;
   GG_TRY(match_captures(stream, event));
   GG_TRY(gg_stream_lane(stream, &lane));
-  if (!stream->capture) stream->busy_until = GG_MAX(stream->busy_until, event->time);
+  uint64_t time = time_of(event);
+  if (!stream->capture) stream->busy_until = GG_MAX(stream->busy_until, time);
+  if (event->stream) gg_timeline_wait(event->stream, stream);
   return gg_clock_join(&lane->clock, &event->clock);
 }
 
@@ -107,14 +136,15 @@ static gg_status prepare_to_ask(const gg_event *event) {
 gg_status gg_event_synchronize(gg_event *event) {
   GG_LOCKED;
   GG_TRY(prepare_to_ask(event));
-  return gg_host_wait(&event->clock, event->time);
+  if (event->stream) gg_timeline_wait(event->stream, NULL);
+  return gg_host_wait(&event->clock, time_of(event));
 }
 
 gg_status gg_event_query(gg_event *event, bool *out_complete) {
   GG_REQUIRE(out_complete);
   GG_LOCKED;
   GG_TRY(prepare_to_ask(event));
-  *out_complete = event->time <= gg_os_now();
+  *out_complete = time_of(event) <= gg_os_now() && !gg_deferred_precedes(&event->clock);
   return *out_complete ? gg_host_wait(&event->clock, 0) : GG_OK;
 }
 

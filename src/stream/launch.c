@@ -4,6 +4,7 @@
 
 #include "memory/memory.h"
 #include "stream/stream.h"
+#include "timeline/timeline.h"
 
 static gg_status sticky;
 static char sticky_message[GG_MESSAGE_SIZE];
@@ -21,6 +22,13 @@ gg_status gg_make_sticky(gg_status status) {
   return status;
 }
 
+bool gg_clear_sticky(void) {
+  GG_LOCKED;
+  bool had = sticky != GG_OK;
+  sticky = GG_OK;
+  return had;
+}
+
 gg_status gg_work_failed(const char *message) {
   return gg_fail(GG_ERR_WORK, "%s", message ? message : "the work failed");
 }
@@ -33,7 +41,8 @@ static bool uses_pinned_memory(const gg_work *work) {
 
 typedef struct admission {
   gg_lane *lane;
-  uint64_t tick;
+  uint64_t tick, event;
+  unsigned fate; /* in a dry run */
   const gg_site *site;
   bool captured, guarded;
 } admission;
@@ -42,9 +51,12 @@ static gg_status admit(gg_stream *stream, const gg_work *work, admission *out) {
   GG_LOCKED;
   GG_TRY(gg_stream_check(stream));
   GG_TRY(gg_check_sticky());
+  if (!stream->capture) GG_TRY(gg_deferred_make_way(work));
   GG_TRY(gg_stream_lane(stream, &out->lane));
   out->captured = stream->capture != NULL;
-  if (!out->captured) GG_TRY(gg_host_check_writes(work->accesses, work->access_count));
+  if (gg_is_dry() && !out->captured) out->fate = gg_dry_admit(work);
+  if (!out->captured && !(out->fate & GG_SKIPPED))
+    GG_TRY(gg_host_check_writes(work->accesses, work->access_count));
   GG_TRY(gg_lane_advance(out->lane));
   out->tick = out->lane->tick;
 
@@ -55,6 +67,9 @@ static gg_status admit(gg_stream *stream, const gg_work *work, admission *out) {
     out->guarded = !out->captured && uses_pinned_memory(work);
     if (out->guarded) gg_guard_open(work);
   }
+  if (gg_recording & GG_RECORD_USAGE) gg_usage_observe(work);
+  if (gg_recording && !out->captured)
+    out->event = gg_timeline_begin(stream, work->name, out->site, out->fate & GG_SKIPPED);
   if (!out->captured) return GG_OK;
   return gg_graph_add(stream->capture->graph, (gg_graph_node){.work = *work});
 }
@@ -63,11 +78,14 @@ gg_status gg_launch_from(gg_stream *stream, const gg_work *work, const gg_site *
   admission admitted = {.site = site};
   GG_TRY(admit(stream, work, &admitted));
   if (admitted.captured) return GG_OK;
-  gg_status status = work->run(work->context);
-  if (admitted.guarded) {
+  gg_status status = admitted.fate & GG_SKIPPED ? GG_OK : work->run(work->context);
+  if (admitted.guarded || admitted.event) {
     GG_LOCKED;
-    gg_guard_close(admitted.lane, admitted.tick, work, admitted.site);
+    if (admitted.event) gg_timeline_finish(admitted.event);
+    if (admitted.guarded) gg_guard_close(admitted.lane, admitted.tick, work, admitted.site);
   }
+  /* An assertion about values that are not real says nothing about the program. */
+  if (admitted.fate && status == GG_ERR_DEVICE_ASSERT) return GG_OK;
   bool sticks = status == GG_ERR_DEVICE_ASSERT || status == GG_ERR_ILLEGAL_ADDRESS;
   if (!sticks) return status;
   const char *why = gg_last_error();

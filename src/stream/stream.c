@@ -1,6 +1,7 @@
 #include "stream/stream.h"
 
 #include "base/os.h"
+#include "timeline/timeline.h"
 
 static gg_stream defaults[GG_MAX_DEVICES];
 static gg_tree created;
@@ -128,6 +129,7 @@ gg_status gg_stream_lane(gg_stream *stream, gg_lane **out_lane) {
 }
 
 gg_status gg_host_wait(const gg_clock *clock, uint64_t deadline) {
+  if (clock) GG_TRY(gg_deferred_wait(clock));
   if (clock) gg_clock_complete(clock);
   if (deadline) {
     int depth = gg_lock_suspend();
@@ -149,6 +151,7 @@ gg_status gg_stream_synchronize(gg_stream *stream) {
   GG_LOCKED;
   gg_lane *lane;
   GG_TRY(prepare_to_wait(stream, "the host waited for a stream during a capture", &lane));
+  gg_timeline_wait(stream, NULL);
   return gg_host_wait(&lane->clock, stream->busy_until);
 }
 
@@ -157,7 +160,7 @@ gg_status gg_stream_query(gg_stream *stream, bool *out_idle) {
   GG_LOCKED;
   gg_lane *lane;
   GG_TRY(prepare_to_wait(stream, "a stream was queried during a capture", &lane));
-  *out_idle = stream->busy_until <= gg_os_now();
+  *out_idle = stream->busy_until <= gg_os_now() && !gg_deferred_precedes(&lane->clock);
   return *out_idle ? gg_host_wait(&lane->clock, 0) : GG_OK;
 }
 
@@ -175,6 +178,8 @@ gg_status gg_device_synchronize(int device) {
   GG_LOCKED;
   GG_TRY(gg_device_activate(device));
   GG_TRY(gg_capture_permit(device, "the host waited for the device during a capture"));
+  gg_timeline_wait(&defaults[device], NULL);
+  GG_TRY(gg_deferred_drain(device));
   uint64_t deadline = 0;
   for (ptrdiff_t i = -1; i < (ptrdiff_t)on_device[device].count; i++)
     deadline = GG_MAX(deadline, stream_at(device, i)->busy_until);

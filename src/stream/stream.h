@@ -4,7 +4,7 @@
 
 #include <pthread.h>
 
-#include "device/device.h"
+#include "memory/memory.h"
 #include "race/race.h"
 
 typedef struct gg_capture gg_capture;
@@ -25,6 +25,8 @@ struct gg_event {
   bool recorded, external;
   uint64_t capture; /* the capture that it was last recorded in, or 0 */
   uint64_t time;
+  gg_shared_page shared;   /* open if other processes have the event too */
+  const gg_stream *stream; /* where it was last recorded */
   gg_clock clock;
 };
 
@@ -74,6 +76,19 @@ gg_status gg_make_sticky(gg_status status);
 
 /* gg_launch, for work from `site`. Call it without the lock. */
 gg_status gg_launch_from(gg_stream *stream, const gg_work *work, const gg_site *site);
+
+/* ---- deferred.c: these may let go of the lock ---- */
+
+/* Each waits for deferred work: that whose memory `work` needs, that before `clock`, and all. */
+gg_status gg_deferred_make_way(const gg_work *work);
+gg_status gg_deferred_wait(const gg_clock *clock);
+gg_status gg_deferred_drain(int device);
+
+bool gg_deferred_precedes(const gg_clock *clock);
+bool gg_deferred_uses(const void *base, size_t size);
+
+/* Unmaps the range, now or when no deferred work is left. */
+void gg_deferred_unmap(void *base, size_t size);
 
 /* ---- capture.c ---- */
 

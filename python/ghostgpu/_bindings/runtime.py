@@ -33,7 +33,7 @@ def _returning_error(function: Callable[..., object]) -> Callable[..., cudaError
 
 
 def _create_stream(out: int) -> None:
-    ctypes.c_void_p.from_address(out).value = _core.create_stream(_core.get_device())[1]
+    ctypes.c_void_p.from_address(out).value = _core.create_stream(_core.get_device(), True)[1]
 
 
 _cudart = registry.binds("_cudart")(ModuleType("torch._C._cudart"))

@@ -1,0 +1,152 @@
+/* Dry runs, the timeline, and verdicts for other cards. Like ghostgpu_framework.h, it is not
+ * stable. */
+#ifndef GHOSTGPU_MEASURING_H
+#define GHOSTGPU_MEASURING_H
+
+#include "ghostgpu_framework.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* ---- Dry runs ----
+ * Work is skipped if it reads more than the limit, or writes to a block that is larger. What it
+ * would have written is then unreal, and so is whatever is computed from that. An unreal block that
+ * nothing has written holds zeros. */
+
+/* Call it before the first allocation. It cannot be undone. */
+GG_API void gg_dry_start(void);
+GG_API bool gg_is_dry(void);
+GG_API size_t gg_dry_limit(void);
+
+/* In the mode of an access, which may be empty, they stand for memory that the core does not see.
+ */
+enum { GG_UNREAL = 1 << 6, GG_SKIPPED = 1 << 7 };
+
+/* What launching work with these accesses would come to: 0, GG_UNREAL or both bits. */
+GG_API unsigned gg_dry_judge(const gg_access *accesses, size_t count);
+
+/* Whether to skip a CPU operator that fills that many bytes of real numbers. Weights always are.
+ * Other tensors may be data that the program needs, and are computed until there are too many. */
+GG_API bool gg_dry_skips_on_host(size_t size, bool is_weight);
+
+/* How an unreal value has reached the program. */
+typedef enum gg_doubt_kind {
+  GG_DOUBT_SHAPE,   /* it decided a result's shape */
+  GG_DOUBT_INTEGER, /* it was read, as an integer or a truth value */
+  GG_DOUBT_REAL     /* it was read, as a real number */
+} gg_doubt_kind;
+
+typedef struct gg_doubt {
+  gg_doubt_kind kind;
+  const char *name; /* of the operator; it must last as long as the process */
+  const gg_site *site;
+} gg_doubt;
+
+/* Notes the first doubt of each kind at each line, up to GG_MOST_DOUBTS of each kind. */
+enum { GG_MOST_DOUBTS = 64 };
+GG_API void gg_dry_doubt(gg_doubt_kind kind, const char *name);
+GG_API bool gg_dry_doubt_at(size_t index, gg_doubt *out_doubt);
+GG_API uint64_t gg_dry_skip_count(void);
+
+/* ---- The timeline ---- */
+
+enum {
+  GG_RECORD_EVENTS = 1,
+  GG_RECORD_USAGE = 2,   /* what memory holds, and how every card would fare */
+  GG_RECORD_NO_LIMIT = 4 /* no device runs out, so that the whole peak is seen */
+};
+
+/* Call it before the first allocation. It cannot be undone. */
+GG_CHECKED gg_timeline_start(unsigned what);
+
+/* The timeline keeps the latest of each. */
+enum { GG_MOST_EVENTS = 1 << 18, GG_MOST_RANGES = 1 << 16, GG_MOST_RACES = 100 };
+
+/* Times are nanoseconds since gg_timeline_start. */
+typedef struct gg_timeline_event {
+  const char *name; /* NULL for a wait */
+  const gg_site *site;
+  uint64_t begin, end;
+  int device, waiting_device; /* the latter is negative if the host waits */
+  uintptr_t stream, waiting_stream;
+  int64_t allocated, reserved; /* on the device */
+  bool skipped;
+} gg_timeline_event;
+
+typedef struct gg_range {
+  uint64_t id, begin, end; /* `end` is 0 while it is open */
+  int thread;              /* negative for a range that any thread may end */
+  bool is_mark;
+  char name[224]; /* cut off there */
+} gg_range;
+
+/* NVTX. Pushing and popping return the range's depth, and -1 if there is none to pop. */
+GG_API void gg_range_mark(const char *name);
+GG_API int gg_range_push(const char *name);
+GG_API int gg_range_pop(void);
+GG_API uint64_t gg_range_start(const char *name);
+GG_API void gg_range_end(uint64_t id);
+
+#define GG_CATEGORIES(X) X(other) X(parameters) X(gradients) X(optimizer_state) X(activations)
+#define GG_CATEGORY_ENUM(name) GG_CATEGORY_##name,
+typedef enum gg_category { GG_CATEGORIES(GG_CATEGORY_ENUM) GG_CATEGORY_COUNT } gg_category;
+
+/* Says what the block at `address` has been since it was allocated. Ignores other addresses. */
+GG_API void gg_usage_label(const void *address, gg_category category);
+
+/* Brackets an optimizer's step, whose temporaries are no activations. */
+GG_API void gg_usage_set_stepping(bool stepping);
+
+typedef struct gg_sample {
+  uint64_t serial, time; /* the former counts the device's allocations and frees */
+  int64_t allocated, reserved, bytes[GG_CATEGORY_COUNT];
+  const gg_site *site;
+} gg_sample;
+
+typedef struct gg_line_usage {
+  const gg_site *site;
+  int64_t bytes;
+} gg_line_usage;
+
+/* How a device's requests would have fared on a card. */
+typedef struct gg_verdict {
+  const gg_card *card;
+  int64_t usable;   /* its memory, less the context and any memory fraction */
+  int64_t reserved; /* the peak; more than `usable` if it does not fit */
+  int64_t retries;  /* the times that the cache had to be emptied first */
+  const gg_site *failed_at;
+  int64_t convolution_margin, attention_margin; /* what is not known may add, or take away */
+} gg_verdict;
+
+/* Copies, of everything at one moment. Events and ranges are in the order of their starts. */
+typedef struct gg_timeline {
+  gg_timeline_event *events;
+  gg_range *ranges;
+  size_t event_count, range_count;
+  uint64_t events_dropped, ranges_dropped, now;
+  const char *races[GG_MOST_RACES]; /* NULL past the last */
+} gg_timeline;
+
+enum { GG_MOST_SAMPLES = 2048, GG_MOST_VERDICTS = 32 };
+
+typedef struct gg_usage {
+  gg_sample peak;
+  int64_t peak_reserved;
+  gg_sample samples[GG_MOST_SAMPLES];    /* each is the fullest moment of its stretch */
+  gg_line_usage *lines;                  /* at the peak */
+  gg_verdict verdicts[GG_MOST_VERDICTS]; /* the device's own card, and then each known card */
+  size_t sample_count, line_count, verdict_count;
+} gg_usage;
+
+GG_CHECKED gg_timeline_take(gg_timeline *out_timeline);
+GG_API void gg_timeline_free(gg_timeline *timeline);
+
+/* Gives NULL for a device that has allocated nothing. */
+GG_CHECKED gg_usage_take(int device, gg_usage **out_usage);
+GG_API void gg_usage_free(gg_usage *usage);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

@@ -1,0 +1,57 @@
+/* Where a cache's segments come from: the device, a pool's plug-in, or for a twin, nowhere. */
+#include "cache/cache.h"
+
+static bool twin_has_room(const gg_cache *twin, size_t size) {
+  uint64_t reserved = (uint64_t)twin->stats.reserved_bytes[GG_ALL_POOLS].current;
+  return twin->overdrawn || reserved + size <= twin->card->memory_bytes - twin->card->context_bytes;
+}
+
+/* Addresses that are never used. */
+static void *pretend(size_t size) {
+  static uintptr_t next = GG_GIB;
+  next += size;
+  return (void *)(next - size);
+}
+
+gg_status gg_supply_take(const gg_request *request, void **out_base) {
+  const gg_pool *pool = request->bin->pool;
+  int device = pool->cache->device, previous;
+  if (pool->cache->original) {
+    if (!twin_has_room(pool->cache, request->segment_size)) return GG_ERR_DEVICE_MEMORY;
+    *out_base = pretend(request->segment_size);
+    return GG_OK;
+  }
+  if (!pool->options.plugin.allocate) return gg_malloc(device, request->segment_size, out_base);
+  GG_TRY(gg_device_exchange(device, &previous));
+  *out_base = pool->options.plugin.allocate(request->segment_size, device,
+                                            (void *)gg_stream_handle(request->stream));
+  GG_TRY(gg_device_set(previous));
+  return *out_base ? GG_OK : GG_ERR_DEVICE_MEMORY;
+}
+
+void gg_supply_give_back(const gg_pool *pool, void *base, size_t size, const gg_stream *stream) {
+  if (pool->cache->original) return;
+  if (!pool->options.plugin.allocate)
+    gg_region_release(base);
+  else if (pool->options.plugin.release)
+    pool->options.plugin.release(base, size, pool->cache->device, (void *)gg_stream_handle(stream));
+}
+
+gg_status gg_supply_reserve(const gg_cache *cache, size_t size, void **out_base) {
+  if (!cache->original) return gg_region_reserve(cache->device, size, out_base);
+  *out_base = pretend(size);
+  return GG_OK;
+}
+
+gg_status gg_supply_commit(const gg_cache *cache, void *address, size_t size) {
+  if (!cache->original) return gg_region_commit(address, size);
+  return twin_has_room(cache, size) ? GG_OK : GG_ERR_DEVICE_MEMORY;
+}
+
+void gg_supply_decommit(const gg_cache *cache, void *address, size_t size) {
+  if (!cache->original) gg_region_decommit(address, size);
+}
+
+bool gg_supply_is_unlimited(const gg_cache *cache) {
+  return cache->original ? cache->overdrawn : gg_device_is_unlimited();
+}

@@ -1,0 +1,43 @@
+/* What the rest of the core tells the timeline and a dry run. Everything here needs the lock. */
+#ifndef GG_TIMELINE_H
+#define GG_TIMELINE_H
+
+#include "cache/cache.h"
+#include "ghostgpu_measuring.h"
+
+/* ---- events.c ---- */
+
+extern unsigned gg_recording; /* GG_RECORD_* */
+uint64_t gg_timeline_now(void);
+
+/* Returns a number for gg_timeline_finish, or 0 if events are not recorded. */
+uint64_t gg_timeline_begin(const gg_stream *stream, const char *name, const gg_site *site,
+                           bool skipped);
+void gg_timeline_finish(uint64_t number);
+
+/* `waiting` is NULL for the host. */
+void gg_timeline_wait(const gg_stream *awaited, const gg_stream *waiting);
+void gg_timeline_race(const char *text);
+
+/* ---- ranges.c ---- */
+
+gg_status gg_ranges_start(void);
+gg_status gg_ranges_take(gg_timeline *timeline);
+
+/* ---- usage.c ---- */
+
+/* With `sign` 1 for a block that has been allocated, and -1 for one that is being freed. */
+void gg_usage_count(gg_block *block, int sign);
+void gg_usage_observe(const gg_work *work);
+
+/* Memory that cannot be known: a convolution over that many bytes, and an attention call for which
+ * the cards in `cards`, a bit for each, would keep or spare score matrices of that size. */
+void gg_usage_convolution(int device, size_t size);
+void gg_usage_attention(int device, uint32_t cards, size_t size, bool is_saved);
+
+/* ---- dry.c ---- */
+
+/* gg_dry_judge, for work that is being launched. */
+unsigned gg_dry_admit(const gg_work *work);
+
+#endif

@@ -1,0 +1,202 @@
+/* What a device's memory holds over time, by category and by source line, in bounded space.
+ *
+ * A block's category may be learnt long after it was allocated. It is live then, so it is part of
+ * every sample since its birth, and those are corrected. */
+#include <string.h>
+
+#include "race/race.h"
+#include "timeline/timeline.h"
+
+#define LEAST_CONVOLUTION_MARGIN (128 * GG_MIB)
+
+/* `at_peak` is set by the first change after the peak, and until then `bytes` stands for it. */
+typedef struct line {
+  gg_node node; /* by site */
+  const gg_site *site;
+  int64_t bytes, at_peak;
+  uint64_t changed_at;
+} line;
+
+typedef struct record {
+  gg_usage kept;
+  gg_sample now;
+  uint64_t stretch; /* changes for each sample */
+  gg_tree lines;
+  int64_t convolution_margin;
+  int64_t saved_scores[GG_MOST_VERDICTS], attention_margins[GG_MOST_VERDICTS];
+} record;
+
+static record *records[GG_MAX_DEVICES];
+static bool is_stepping;
+
+static record *record_of(int device) {
+  if (!records[device] && gg_recording & GG_RECORD_USAGE &&
+      (records[device] = gg_host_calloc(1, sizeof(record))))
+    records[device]->stretch = 1;
+  return records[device];
+}
+
+static void count_line(record *usage, const gg_site *site, int64_t change) {
+  gg_key key = {{(uintptr_t)site}};
+  line *found = gg_tree_at_least(&usage->lines, key);
+  if (!found || found->site != site) {
+    if (change < 0 || !(found = gg_host_calloc(1, sizeof *found))) return;
+    found->site = site;
+    gg_tree_insert(&usage->lines, &found->node, key);
+    usage->kept.line_count++;
+  }
+  if (found->changed_at <= usage->kept.peak.serial) found->at_peak = found->bytes;
+  found->changed_at = usage->now.serial;
+  found->bytes += change;
+}
+
+static const gg_sample *fuller(const gg_sample *a, const gg_sample *b) {
+  return b->allocated > a->allocated ? b : a;
+}
+
+static void add_sample(record *usage) {
+  gg_sample *samples = usage->kept.samples;
+  size_t *count = &usage->kept.sample_count;
+  if ((usage->now.serial - 1) / usage->stretch == GG_MOST_SAMPLES) {
+    for (size_t i = 0; i < GG_MOST_SAMPLES / 2; i++)
+      samples[i] = *fuller(&samples[2 * i], &samples[2 * i + 1]);
+    *count /= 2;
+    usage->stretch *= 2;
+  }
+  if ((usage->now.serial - 1) / usage->stretch == *count)
+    samples[(*count)++] = usage->now;
+  else
+    samples[*count - 1] = *fuller(&samples[*count - 1], &usage->now);
+}
+
+void gg_usage_count(gg_block *block, int sign) {
+  int device = gg_stream_device(block->stream);
+  record *usage = record_of(device);
+  gg_cache *cache;
+  if (!usage || gg_cache_of(device, &cache) != GG_OK || (sign < 0 && !block->notes.serial)) return;
+  gg_sample *now = &usage->now;
+  int64_t change = sign * (int64_t)block->size;
+  now->serial++;
+  now->time = gg_timeline_now();
+  now->allocated += change;
+  now->reserved = GG_MAX(cache->stats.reserved_bytes[GG_ALL_POOLS].current, now->allocated);
+  now->bytes[block->notes.category] += change;
+  if (sign > 0) {
+    block->notes.serial = now->serial;
+    block->notes.site = now->site = gg_site_of(GG_SITE_LATEST);
+  }
+  count_line(usage, block->notes.site, change);
+  usage->kept.peak = *fuller(&usage->kept.peak, now);
+  usage->kept.peak_reserved = GG_MAX(usage->kept.peak_reserved, now->reserved);
+  add_sample(usage);
+}
+
+static void move_bytes(gg_sample *sample, const gg_block *block, gg_category to) {
+  sample->bytes[block->notes.category] -= (int64_t)block->size;
+  sample->bytes[to] += (int64_t)block->size;
+}
+
+static void relabel(gg_block *block, gg_category category) {
+  record *usage = records[gg_stream_device(block->stream)];
+  if (!block->notes.serial || block->notes.category == (int)category) return;
+  gg_sample *samples = usage->kept.samples;
+  for (size_t i = usage->kept.sample_count; i && samples[i - 1].serial >= block->notes.serial; i--)
+    move_bytes(&samples[i - 1], block, category);
+  if (usage->kept.peak.serial >= block->notes.serial)
+    move_bytes(&usage->kept.peak, block, category);
+  move_bytes(&usage->now, block, category);
+  block->notes.category = (int)category;
+}
+
+void gg_usage_label(const void *address, gg_category category) {
+  GG_LOCKED;
+  gg_block *block = gg_block_holding((uintptr_t)address);
+  if (!block || (unsigned)category >= GG_CATEGORY_COUNT) return;
+  relabel(block, category);
+  block->notes.is_labelled = true;
+}
+
+void gg_usage_set_stepping(bool stepping) {
+  GG_LOCKED;
+  is_stepping = stepping;
+  for (int device = 0; device < GG_MAX_DEVICES; device++)
+    if (records[device])
+      memset(records[device]->saved_scores, 0, sizeof records[device]->saved_scores);
+}
+
+static bool only_moves(const char *name) {
+  return strstr(name, "copy") || strstr(name, "c10d::") || strstr(name, "_cat");
+}
+
+/* An activation is computed from something on the device, or is a copy of an activation. The
+ * generic path places its results with a second launch, which reads nothing and follows the first.
+ */
+void gg_usage_observe(const gg_work *work) {
+  static _Thread_local const char *last_name;
+  static _Thread_local bool last_computed;
+  bool reads = false, reads_activation = false;
+  for (size_t i = 0; i < work->access_count; i++) {
+    const gg_block *block = gg_block_holding((uintptr_t)work->accesses[i].address);
+    if (!block || !(work->accesses[i].mode & GG_READ)) continue;
+    reads = true;
+    reads_activation |= block->notes.category == GG_CATEGORY_activations;
+  }
+  if (reads || work->name != last_name)
+    last_computed = reads_activation || (reads && !only_moves(work->name));
+  last_name = work->name;
+  for (size_t i = 0; last_computed && !is_stepping && i < work->access_count; i++) {
+    gg_block *block = gg_block_holding((uintptr_t)work->accesses[i].address);
+    if (block && work->accesses[i].mode & GG_WRITE && !block->notes.is_labelled)
+      relabel(block, GG_CATEGORY_activations);
+  }
+}
+
+/* cuDNN's algorithms mostly want a copy or two of the tensors, in another layout or domain. */
+void gg_usage_convolution(int device, size_t size) {
+  record *usage = record_of(device);
+  int64_t margin = (int64_t)GG_MAX(2 * size, LEAST_CONVOLUTION_MARGIN);
+  if (usage) usage->convolution_margin = GG_MAX(usage->convolution_margin, margin);
+}
+
+void gg_usage_attention(int device, uint32_t cards, size_t size, bool is_saved) {
+  record *usage = record_of(device);
+  for (int card = 0; usage && card + 1 < GG_MOST_VERDICTS; card++) {
+    if (!(cards >> card & 1)) continue;
+    int64_t *saved = &usage->saved_scores[card + 1], *margin = &usage->attention_margins[card + 1];
+    *saved += is_saved ? (int64_t)size : 0;
+    *margin = GG_MAX(*margin, *saved + 2 * (int64_t)size);
+  }
+}
+
+gg_status gg_usage_take(int device, gg_usage **out_usage) {
+  GG_LOCKED;
+  gg_cache *cache;
+  *out_usage = NULL;
+  GG_TRY(gg_cache_of(device, &cache));
+  const record *usage = records[device];
+  if (!usage || !usage->now.serial) return GG_OK;
+  gg_usage *copy = gg_host_calloc(1, sizeof *copy);
+  gg_line_usage *lines = gg_host_calloc(usage->kept.line_count + 1, sizeof *lines);
+  if (!copy || !lines) {
+    gg_host_free(copy);
+    gg_host_free(lines);
+    return gg_fail_host("the memory's history");
+  }
+  *copy = usage->kept;
+  copy->lines = lines;
+  for (const line *l = gg_tree_first(&usage->lines); l;
+       l = gg_tree_above(&usage->lines, l->node.key))
+    *lines++ = (gg_line_usage){l->site, l->changed_at > copy->peak.serial ? l->at_peak : l->bytes};
+  copy->verdict_count = gg_twins_judge(cache, copy->verdicts);
+  for (size_t i = 0; i < copy->verdict_count; i++) {
+    copy->verdicts[i].convolution_margin = usage->convolution_margin;
+    copy->verdicts[i].attention_margin = usage->attention_margins[i];
+  }
+  *out_usage = copy;
+  return GG_OK;
+}
+
+void gg_usage_free(gg_usage *usage) {
+  if (usage) gg_host_free(usage->lines);
+  gg_host_free(usage);
+}
