@@ -44,7 +44,8 @@ c10::DataPtr allocate_on(c10::DeviceIndex device, size_t size);
 // The surroundings of a CPU kernel: no autograd, autocast or modes, and cached scratch memory.
 class HostScope {
  public:
-  // Called once, before a CPU allocation that the device might have no room for.
+  // Called once, before a CPU allocation that the device might have no room for, or that a
+  // dry run should not make.
   using RoomCheck = c10::function_ref<void()>;
 
   explicit HostScope(c10::DeviceIndex device, RoomCheck check_room = nullptr);
@@ -81,6 +82,11 @@ at::Generator host_generator(gg_generator_state state);
 
 at::Tensor empty_on(c10::DeviceIndex device, c10::IntArrayRef sizes, c10::IntArrayRef strides,
                     c10::ScalarType dtype);
+
+// ---- operators/views.cpp ----
+
+// A tensor with the metadata of `like` over `storage`, on that storage's device.
+at::Tensor alias_in(c10::Storage storage, const at::Tensor& like);
 
 // ---- operators/values.cpp ----
 
@@ -122,11 +128,12 @@ void adapt(const char* name, const char* overload, Adapter adapter);
 // Defines torch.ops.ghostgpu.NAME as a CUDA operator.
 void offer(const char* signature, Adapter adapter);
 
-// ---- One for each folder, called in this order. ----
+// ---- Called in this order. ----
 
 void install_runtime();
 void install_operators();
 void install_adapters();
-__attribute__((weak)) void install_kernels();
+void install_kernels();
+void install_dry_host();
 
 }  // namespace ghostgpu

@@ -8,6 +8,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
 GHOSTGPU = [sys.executable, "-m", "ghostgpu"]
+LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
 
 
 def plain_environment(**extra):
@@ -25,10 +26,10 @@ def start(command, **env):
     return subprocess.Popen(command, env=plain_environment(**env), text=True, **pipes)
 
 
-def finish(process, status=0):
+def finish(process, status=0, seconds=600):
     """Wait, and check the exit status unless that is None."""
     try:
-        stdout, stderr = process.communicate(timeout=600)
+        stdout, stderr = process.communicate(timeout=seconds)
     finally:
         process.kill()
     assert status in (None, process.returncode), (
@@ -52,3 +53,9 @@ def emulated(source, *options, status=0, **env):
         status,
         **env,
     )
+
+
+def torchrun(ranks, *program, meeting=("--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0")):
+    options = ["--gpus", str(ranks), "--races", "error", "-m", "torch.distributed.run"]
+    launch = [f"--nproc-per-node={ranks}", "--local-addr=127.0.0.1", *meeting]
+    return [*GHOSTGPU, "run", *options, *launch, *program]

@@ -114,8 +114,15 @@ struct Attention {
     return whole;
   }
 
+  std::tuple<Tensor, Tensor> blank_results() const {
+    return {query.new_empty({query.size(0), query.size(1), query.size(2), value.size(3)}),
+            query.new_empty(query.sizes().slice(0, 3),
+                            c10::promoteTypes(query.scalar_type(), c10::kFloat))};
+  }
+
   // The output and the log-sum-exp of each row.
   std::tuple<Tensor, Tensor> forward() const {
+    if (query.is_meta()) return blank_results();
     const Results results =
         in_pieces(1, [](const Attention& piece, Cut, const at::Generator& generator) {
           const auto [output, sums] = piece.attend(generator);
@@ -126,6 +133,7 @@ struct Attention {
 
   // The gradients of the query, key, value and, if wanted, bias.
   Results backward(const Arguments& arguments, const Tensor& grad, bool of_bias) const {
+    if (query.is_meta()) return {query, key, value, bias};
     const Tensor sums = arguments.tensor("logsumexp").flatten(2).narrow(2, 0, query.size(2));
     return in_pieces(3, [&](const Attention& piece, Cut cut, const at::Generator& generator) {
       return piece.gradients(cut(grad), cut(arguments.tensor("out")), cut(sums), of_bias,
@@ -137,9 +145,7 @@ struct Attention {
     if (cpu_can_fuse())
       return at::_scaled_dot_product_flash_attention_for_cpu(query, key, value, 0, causal,
                                                              optional_bias(), scale);
-    const Tensor output =
-        query.new_empty({query.size(0), query.size(1), query.size(2), value.size(3)});
-    const Tensor sums = query.new_empty(query.sizes().slice(0, 3));
+    const auto [output, sums] = blank_results();
     for (int64_t b = 0; b < query.size(0); b++) {
       for (int64_t h = 0; h < query.size(1); h++) {
         const Tensor weights = scores(b, h), sum = weights.logsumexp(1);
@@ -201,12 +207,13 @@ Tensor laid_out_like(const Tensor& tensor, const Tensor& like) {
 Tensor words(const Tensor& like, c10::IntArrayRef sizes, std::initializer_list<uint64_t> values,
              c10::ScalarType dtype) {
   Tensor tensor = like.new_empty(sizes, dtype);
-  std::copy(values.begin(), values.end(), static_cast<uint64_t*>(tensor.data_ptr()));
+  if (!tensor.is_meta())
+    std::copy(values.begin(), values.end(), static_cast<uint64_t*>(tensor.data_ptr()));
   return tensor;
 }
 
 uint64_t word(const Tensor& tensor, int index = 0) {
-  return static_cast<const uint64_t*>(tensor.const_data_ptr())[index];
+  return tensor.is_meta() ? 0 : static_cast<const uint64_t*>(tensor.const_data_ptr())[index];
 }
 
 Stack flash_forward(const Arguments& arguments) {
@@ -336,6 +343,7 @@ int64_t choose_kernel(const Tensor& query, const Tensor& key, const Tensor& valu
                       const std::optional<Tensor>& mask, double dropout, bool causal,
                       std::optional<double>, bool grouped) {
   const gg_attention call = describe(query, key, value, mask, dropout, causal, grouped);
+  gg_attention_compare_cards(&call);
   static std::once_flag once;
   std::call_once(once, [&] {
     if (gg_attention_prefers_cudnn(call.device))

@@ -9,6 +9,7 @@ using Loop = void (*)(int64_t count, void* const* arrays);
 
 Stack run_loop(const Arguments& arguments) {
   const auto outputs = arguments["outputs"].toTensorVector();
+  if (outputs[0].is_meta()) return {};
   const at::Tensor like = wide(outputs[0]);
   std::vector<at::Tensor> arrays;
   for (const at::Tensor& input : arguments["inputs"].toTensorVector())

@@ -1,7 +1,6 @@
 // One call of an operator: check its devices, launch its CPU kernel, and place its new results in
-// device memory. In a capture the kernel is first rehearsed on stand-ins, to learn their shapes.
+// device memory. A capture, and a dry run, learn the results' shapes from stand-ins.
 #include <ATen/Context.h>
-#include <ATen/EmptyTensor.h>
 #include <ATen/Parallel.h>
 #include <c10/core/InferenceMode.h>
 
@@ -73,6 +72,8 @@ struct Recording {
   }
 };
 
+struct TooLarge : std::exception {};
+
 class Call {
  public:
   Call(const Operator& op, c10::ArrayRef<c10::IValue> arguments)
@@ -130,7 +131,7 @@ class Call {
           });
         return views.lower(tensor);
       }));
-      if (lowered.back().isDevice()) lowered.back() = c10::Device(c10::kCPU);
+      if (lowered.back().isDevice()) lowered.back() = views.place();
     }
     return lowered;
   }
@@ -144,33 +145,40 @@ class Call {
     } context{action, *this};
     const auto run = [](void* opaque) {
       auto& self = *static_cast<Context*>(opaque);
-      return self.caught.run(self.action) == GG_OK ? GG_OK
-                                                   : failure(self.call.op_, self.call.arguments_);
+      if (self.caught.run(self.action) == GG_OK) return GG_OK;
+      return self.call.fate_ ? GG_ERR_WORK : failure(self.call.op_, self.call.arguments_);
     };
     const gg_work work{op_.name.c_str(), run, &context, accesses_.data(), accesses_.size()};
     context.caught.check(gg_launch(stream_, &work));
   }
 
+  // The sizes of the storages that the call would make or grow, as far as they can be known.
+  std::vector<size_t> foresee() const {
+    Views shapes(device_, Views::kShapes);
+    Stack stack = Call(op_, arguments_).lower(shapes);
+    std::vector<size_t> sizes;
+    if (!is_all_dense() || !run_on_shapes(op_, stack)) return sizes;
+    for (const c10::Storage& storage : new_storages(shapes, stack, on_host_))
+      sizes.push_back(storage.nbytes());
+    each_written([&](const at::Tensor& tensor) {
+      if (!tensor.numel()) sizes.push_back(shapes.view_of(tensor).storage().nbytes());
+    });
+    return sizes;
+  }
+
   // A result that the card has no room for should fail before the host has computed it.
   void check_room() const {
-    Stack stack;
-    for (const c10::IValue& argument : arguments_)
-      stack.push_back(map_tensors(argument, [](const at::Tensor& tensor) -> at::Tensor {
-        return tensor.is_cuda() && is_dense(tensor)
-                   ? at::Tensor(at::detail::empty_strided_meta(tensor.sizes(), tensor.strides(),
-                                                               tensor.scalar_type()))
-                   : tensor;
-      }));
-    try {
-      op_.handle.redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::Meta), &stack);
-    } catch (const std::exception&) {
-      return;  // the shape depends on data, or the operator has no meta kernel
+    for (const size_t size : foresee()) {
+      if (gg_is_dry() && size > gg_dry_limit()) throw TooLarge();
+      if (!gg_cache_surely_fits(device_, size)) allocate_on(device_, size);
     }
-    for (const c10::IValue& result : stack)
-      visit_tensors(result, [&](const at::Tensor& tensor) {
-        if (is_dense(tensor) && !gg_cache_surely_fits(device_, tensor.nbytes()))
-          allocate_on(device_, tensor.nbytes());
-      });
+  }
+
+  bool is_all_dense() const {
+    bool dense = true;
+    for (const c10::IValue& argument : arguments_)
+      visit_tensors(argument, [&](const at::Tensor& tensor) { dense &= is_dense(tensor); });
+    return dense;
   }
 
   // Allocates device memory for what the kernel made, and lists it as written.
@@ -215,12 +223,21 @@ class Call {
     Views views(device_);
     Stack stack = lower(views);
     if (!op_.has_new_results && values_) book({});
+    if (gg_is_dry()) return execute_dry(views, std::move(stack));
+    compute(stack);
+    return deliver(views, std::move(stack));
+  }
+
+  void compute(Stack& stack) {
     const auto room = [&] { check_room(); };
     launch([&] {
       const HostScope scope(device_, op_.has_new_results ? HostScope::RoomCheck(room) : nullptr);
       run_on_host(op_, stack, generator_);
     });
+  }
 
+  // Brings the kernel's results to the device.
+  Stack deliver(Views& views, Stack stack) {
     accesses_.clear();
     if (views.sync_resized())
       each_written([&](const at::Tensor& tensor) {
@@ -228,26 +245,80 @@ class Call {
       });
     place(views, stack);
     add_placed_accesses();
-    if (!accesses_.empty())
+    if (!accesses_.empty()) {
+      if (fate_) accesses_.push_back({.mode = fate_});
       launch([&] {
         for (size_t i = 0; i < made_.size(); i++)
           copy_bytes(placed_[i].address, made_[i].data(), placed_[i].size);
       });
+    }
     lift(views, stack);
     return stack;
   }
 
+  Stack execute_dry(Views& views, Stack stack) {
+    for (const c10::IValue& argument : arguments_)
+      visit_tensors(argument, [&](const at::Tensor& tensor) {
+        if (is_unreal_on_host(tensor)) accesses_.push_back({.mode = GG_UNREAL});
+      });
+    fate_ = gg_dry_judge(accesses_.data(), accesses_.size());
+    if (fate_) doubt_if_read(op_, arguments_);
+    if (fate_ & GG_SKIPPED || (fate_ && op_.facts->flags & GG_OP_JUDGES)) return skip(true);
+    try {
+      if (op_.written && !results_in_place(op_, arguments_)) check_room();
+      compute(stack);
+    } catch (const TooLarge&) {
+      return skip(true);
+    } catch (const c10::Error&) {
+      if (!fate_) throw;
+      return skip(false);  // it may have failed only because its values are not real
+    }
+    return deliver(views, std::move(stack));
+  }
+
+  // Gives results of the right shapes, and computes them only if nothing else tells those.
+  Stack skip(bool trusts_arguments) {
+    accesses_.push_back({.mode = fate_ = GG_UNREAL | GG_SKIPPED});
+    launch([] {});
+    if (auto results = trusts_arguments ? results_in_place(op_, arguments_) : std::nullopt)
+      return *results;
+    if (is_all_dense()) {
+      Views shapes(device_, Views::kShapes);
+      Stack stack = lower(shapes);
+      if (run_on_shapes(op_, stack)) {
+        for (size_t i = 0; i < stack.size(); i++)
+          if (has_bit(on_host_, i))
+            stack[i] = map_tensors(stack[i], [](const at::Tensor& shape) {
+              return shape.new_zeros(shape.sizes(), shape.options().device(c10::kCPU));
+            });
+        return deliver(shapes, std::move(stack));
+      }
+    }
+    Views views(device_);
+    Stack stack = lower(views);
+    {
+      const HostScope scope(device_);
+      run_on_host(op_, stack, generator_);
+    }
+    fate_ = GG_UNREAL;
+    return deliver(views, std::move(stack));
+  }
+
   // Zeros are valid indices; ones are valid divisors and weights.
   Stack rehearse(std::optional<Views>& views) {
+    if (gg_is_dry() && is_all_dense() && !on_host_) {
+      Stack stack = lower(views.emplace(device_, Views::kShapes));
+      if (run_on_shapes(op_, stack)) return stack;
+    }
     const at::Generator spare = new_generator(device_);
-    for (int filling = 0;; filling++) {
+    for (Views::Kind filling = Views::kZeros;; filling = Views::kOnes) {
       Stack stack = lower(views.emplace(device_, filling));
       try {
         const HostScope scope(device_);
         run_on_host(op_, stack, generator_of(spare, device_));
         return stack;
       } catch (const c10::Error&) {
-        if (filling) throw;
+        if (filling == Views::kOnes) throw;
       }
     }
   }
@@ -307,6 +378,7 @@ class Call {
   gg_stream* stream_;
   gg_generator* generator_ = nullptr;
   std::optional<CoreValues> values_;
+  unsigned fate_ = 0;     // in a dry run
   uint32_t on_host_ = 0;  // a bit for each result that stays there
   c10::SmallVector<gg_access, 8> accesses_;
   Storages made_;

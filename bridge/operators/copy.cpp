@@ -72,6 +72,13 @@ at::Tensor& copy_(at::Tensor& self, const at::Tensor& source, bool non_blocking)
   };
   add(self, to, GG_WRITE);
   add(source, from, GG_READ);
+  if (gg_is_dry()) {
+    if (is_unreal_on_host(source)) accesses.push_back({.mode = GG_UNREAL});
+    if (self.is_cpu() && gg_dry_judge(accesses.data(), accesses.size())) {
+      mark_unreal_on_host(self);
+      doubt("aten::copy_", self);
+    }
+  }
 
   const auto device = static_cast<c10::DeviceIndex>(std::max(to, from));
   Views views(device);

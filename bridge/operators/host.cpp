@@ -17,8 +17,8 @@ c10::ScalarType with_precision(const at::Tensor& tensor, c10::ScalarType precisi
   return tensor.is_complex() ? c10::toComplexType(real) : real;
 }
 
-void run_as_given(const Operator& op, Stack& stack, gg_generator* generator) {
-  if (!op.adapter) return op.handle.redispatchBoxed(c10::DispatchKeySet(op.host_key), &stack);
+void run_as_given(const Operator& op, c10::DispatchKey key, Stack& stack, gg_generator* generator) {
+  if (!op.adapter) return op.handle.redispatchBoxed(c10::DispatchKeySet(key), &stack);
   Stack results = op.adapter({op.schema(), stack, generator});
   // One adapter also serves the out= overload.
   const auto& formals = op.schema().arguments();
@@ -71,11 +71,11 @@ at::Tensor narrow_result(const Operator& op, const Stack& arguments, size_t inde
              : result;
 }
 
-void run_widened(const Operator& op, Stack& stack, gg_generator* generator) {
+void run_widened(const Operator& op, c10::DispatchKey key, Stack& stack, gg_generator* generator) {
   const Stack arguments = stack;
   for (size_t i = 0; i < stack.size(); i++) stack[i] = widen(op.schema().arguments()[i], stack[i]);
   const Stack wide = stack;
-  run_as_given(op, stack, generator);
+  run_as_given(op, key, stack, generator);
 
   for (size_t i = 0; i < wide.size(); i++) {
     if (!has_bit(op.written, i) || !wide[i].isTensor() || wide[i].isSameIdentity(arguments[i]))
@@ -116,7 +116,7 @@ void run_in_slices(const Operator& op, Stack& stack, int64_t step) {
     for (size_t i = 0; has_bit(op.facts->batched, i); i++)
       slice[i] =
           widen(op.schema().arguments()[i], slice[i].toTensor().slice(0, begin, begin + step));
-    run_as_given(op, slice, nullptr);
+    run_as_given(op, op.host_key, slice, nullptr);
     for (size_t i = 1; i < slice.size(); i++)
       results[i] =
           results[i].defined() ? results[i].add_(slice[i].toTensor()) : slice[i].toTensor();
@@ -138,9 +138,28 @@ void run_on_host(const Operator& op, Stack& stack, gg_generator* generator) {
   if (op.generator_at >= 0)
     stack[op.generator_at] =
         host_generator(gg_generator_advance(generator, op.facts->random_words));
-  if (!should_widen(op, stack)) return run_as_given(op, stack, generator);
+  if (!should_widen(op, stack)) return run_as_given(op, op.host_key, stack, generator);
   if (const int64_t step = samples_per_slice(op, stack)) return run_in_slices(op, stack, step);
-  run_widened(op, stack, generator);
+  run_widened(op, op.host_key, stack, generator);
+}
+
+bool run_on_shapes(const Operator& op, Stack& stack) {
+  if (op.host_key != c10::DispatchKey::CPU || op.waits) return false;
+  const HostScope scope(0);
+  const c10::IValue first = stack.empty() ? c10::IValue() : stack[0];
+  if (op.generator_at >= 0) stack[op.generator_at] = c10::IValue();
+  try {
+    (should_widen(op, stack) ? run_widened : run_as_given)(op, c10::DispatchKey::Meta, stack,
+                                                           nullptr);
+  } catch (const std::exception&) {
+    return false;  // no meta kernel, a shape that depends on data, or an error for the CPU to word
+  }
+  if (op.facts->flags & GG_OP_KEEPS_ITEMS && op.has_new_results) {
+    const at::Tensor& result = stack[0].toTensor();
+    result.storage().set_nbytes(std::max(result.numel(), first.toTensor().numel()) *
+                                result.itemsize());
+  }
+  return true;
 }
 
 const c10::IValue& Arguments::operator[](std::string_view name) const {

@@ -63,16 +63,16 @@ void refill(const at::Tensor& tensor, const at::Tensor& source, TensorMap map);
 
 // ---- views.cpp ----
 
-// A tensor with the metadata of `like` over `storage`, on that storage's device.
-at::Tensor alias_in(c10::Storage storage, const at::Tensor& like);
-
 // The CPU views of one call's tensors, and the way back for its results. A view does not keep its
 // bytes alive.
 class Views {
  public:
-  // With `stand_in`, the views are of new memory, which holds that number.
-  explicit Views(c10::DeviceIndex device, std::optional<int> stand_in = {})
-      : device_(device), stand_in_(stand_in) {}
+  // Any but the first kind are stand-ins: new memory that holds one number, or meta tensors.
+  enum Kind { kBorrowed, kZeros, kOnes, kShapes };
+
+  explicit Views(c10::DeviceIndex device, Kind kind = kBorrowed) : device_(device), kind_(kind) {}
+
+  c10::Device place() const { return kind_ == kShapes ? c10::kMeta : c10::kCPU; }
 
   at::Tensor lower(const at::Tensor& tensor);
 
@@ -100,7 +100,7 @@ class Views {
   const c10::Storage* lifted(const c10::Storage& host) const;
 
   c10::DeviceIndex device_;
-  std::optional<int> stand_in_;
+  Kind kind_;
   c10::SmallVector<Pair<at::Tensor>, 6> tensors_;
   c10::SmallVector<Pair<c10::Storage>, 6> storages_;
 };
@@ -118,6 +118,29 @@ c10::DeviceIndex check_devices(const Operator& op, c10::ArrayRef<c10::IValue> ar
 
 // Replaces CPU arguments with CPU results: by the adapter or the CPU kernel, widened if need be.
 void run_on_host(const Operator& op, Stack& stack, gg_generator* generator);
+
+// The same for meta tensors. False, leaving rubbish, if the shapes cannot be known that way.
+bool run_on_shapes(const Operator& op, Stack& stack);
+
+// ---- dry.cpp ----
+
+// For CPU tensors, which the core does not see.
+bool is_unreal_on_host(const at::Tensor& tensor);
+void mark_unreal_on_host(const at::Tensor& tensor);
+
+// Notes that an unreal tensor's values, or with `shape` a shape that they decide, reach the
+// program.
+void doubt(const char* name, const at::Tensor& tensor, bool shape = false);
+void doubt_if_read(const Operator& op, c10::ArrayRef<c10::IValue> arguments);
+
+// The results, if they are all among the arguments, and none of those waits to be given a size.
+std::optional<Stack> results_in_place(const Operator& op, c10::ArrayRef<c10::IValue> arguments);
+
+// ---- registry.cpp ----
+
+// Puts `wrapper` in front of every CPU kernel that computes values.
+using HostWrapper = void (*)(const Operator& op, Stack& stack, c10::function_ref<void()> original);
+void wrap_host_kernels(HostWrapper wrapper);
 
 // ---- call.cpp ----
 

@@ -154,6 +154,23 @@ OperatorHandle define(const char* signature) {
   return c10::Dispatcher::singleton().findSchemaOrThrow(name.c_str(), "");
 }
 
+class Wrapped final : public c10::OperatorKernel {
+ public:
+  Wrapped(HostWrapper wrapper, KernelFunction original)
+      : wrapper_(wrapper), original_(std::move(original)) {}
+
+  void operator()(const OperatorHandle& handle, c10::DispatchKeySet keys, Stack* stack) {
+    std::call_once(once_, [&] { op_.emplace(handle, DispatchKey::CPU, nullptr); });
+    wrapper_(*op_, *stack, [&] { original_.callBoxed(handle, keys, stack); });
+  }
+
+ private:
+  HostWrapper wrapper_;
+  KernelFunction original_;
+  std::once_flag once_;
+  std::optional<Operator> op_;
+};
+
 struct Offered final : c10::OperatorKernel {
   explicit Offered(Offer function) : function(function) {}
   void operator()(const OperatorHandle& op, c10::DispatchKeySet, Stack* stack) const {
@@ -213,6 +230,22 @@ void serve_foreign(const std::string& name) {
   for (const c10::OperatorName& known : dispatcher.getAllOpNames())
     if (name.empty() || known.name == name)
       if (const auto op = dispatcher.findOp(known)) serve_library_operator(*op);
+}
+
+void wrap_host_kernels(HostWrapper wrapper) {
+  auto& dispatcher = c10::Dispatcher::singleton();
+  for (const c10::OperatorName& known : dispatcher.getAllOpNames()) {
+    const auto op = known.name.starts_with("aten::") ? dispatcher.findSchema(known) : std::nullopt;
+    if (!op || is_view(op->schema()) || op->hasTag(at::Tag::inplace_view) ||
+        known.name == "aten::is_set_to" || known.name.starts_with("aten::empty"))
+      continue;
+    const bool is_copy = known.name == "aten::copy_" && known.overload_name.empty();
+    if (const auto* kernel =
+            registered(*op, is_copy ? DispatchKey::CompositeExplicitAutograd : DispatchKey::CPU))
+      register_kernel(
+          *op, DispatchKey::CPU,
+          KernelFunction::makeFromBoxedFunctor(std::make_unique<Wrapped>(wrapper, kernel->kernel)));
+  }
 }
 
 void install_operators() {

@@ -24,8 +24,10 @@ void set_geometry(const at::Tensor& tensor, const at::Tensor& like) {
 }  // namespace
 
 at::Tensor alias_in(c10::Storage storage, const at::Tensor& like) {
-  c10::DispatchKeySet keys(storage.device_type() == c10::kCPU ? c10::DispatchKey::CPU
-                                                              : c10::DispatchKey::CUDA);
+  const c10::DeviceType type = storage.device_type();
+  c10::DispatchKeySet keys(type == c10::kCPU    ? c10::DispatchKey::CPU
+                           : type == c10::kCUDA ? c10::DispatchKey::CUDA
+                                                : c10::DispatchKey::Meta);
   if (like._is_zerotensor()) keys = keys.add(c10::DispatchKey::ZeroTensor);
   at::Tensor alias =
       at::detail::make_tensor<c10::TensorImpl>(std::move(storage), keys, like.dtype());
@@ -39,14 +41,16 @@ c10::Storage Views::lower_storage(const at::Tensor& tensor) {
   const c10::Storage& storage = tensor.storage();
   for (const auto& known : storages_)
     if (known.device.is_alias_of(storage)) return known.host;
-  if (!stand_in_) {
+  if (kind_ == kBorrowed) {
     pair(storage, borrow(storage));
+  } else if (kind_ == kShapes) {
+    pair(storage, {{}, storage.nbytes(), c10::GetAllocator(c10::kMeta), true});
   } else {
     const HostScope scope(device_);
     const auto items =
         static_cast<int64_t>((storage.nbytes() + tensor.itemsize() - 1) / tensor.itemsize());
     const at::Tensor filled = at::detail::empty_cpu({items}, tensor.scalar_type());
-    pair(storage, (*stand_in_ ? filled.fill_(*stand_in_) : filled.zero_()).storage());
+    pair(storage, (kind_ == kOnes ? filled.fill_(1) : filled.zero_()).storage());
     filled.storage().set_nbytes(storage.nbytes());
   }
   return storages_.back().host;
@@ -81,7 +85,7 @@ void Views::pair(c10::Storage on_device, c10::Storage on_host) {
 bool Views::sync_resized() {
   bool resized = false;
   for (const auto& [device, host] : storages_) {
-    if (stand_in_) {
+    if (kind_ != kBorrowed) {
       if (host.nbytes() > device.nbytes()) resize_storage(device, host.nbytes());
     } else if (host.data() != device.data()) {
       c10::DataPtr grown = host.set_data_ptr(c10::DataPtr(host.mutable_data(), c10::kCPU));

@@ -1,7 +1,7 @@
 // What Python calls, through ctypes. Each returns NULL, or the text of an error.
 #include <dlfcn.h>
 
-#include "bridge.hpp"
+#include "runtime.hpp"
 
 namespace ghostgpu {
 namespace {
@@ -39,7 +39,9 @@ extern "C" GG_API const char* ghostgpu_install() {
     install_runtime();
     install_operators();
     install_adapters();
-    if (install_kernels) install_kernels();
+    install_kernels();
+    install_peers();
+    if (gg_is_dry()) install_dry_host();
   });
 }
 

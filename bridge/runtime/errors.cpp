@@ -1,25 +1,22 @@
-#include "bridge.hpp"
+#include "runtime.hpp"
 
 namespace ghostgpu {
-namespace {
 
-// RaceError is a Python class. An operator written in Python raises it, and PyTorch then carries it
-// through its own frames and threads.
-void raise_race(const char* message) {
-  const auto op = c10::Dispatcher::singleton().findSchemaOrThrow("ghostgpu::raise_race", "");
-  Stack stack{message};
-  op.redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::CPU), &stack);
+c10::IValue call_python(const char* name, Stack arguments) {
+  const auto op = c10::Dispatcher::singleton().findSchemaOrThrow(name, "");
+  op.redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::CPU), &arguments);
+  return arguments.empty() ? c10::IValue() : arguments[0];
 }
-
-}  // namespace
 
 void fail(gg_status status) {
   const std::string message = gg_explain(status);
   const c10::SourceLocation here{__func__, __FILE__, __LINE__};
-  if (status == GG_ERR_RACE) raise_race(message.c_str());
+  // RaceError is a Python class. PyTorch carries it through its own frames and threads.
+  if (status == GG_ERR_RACE) call_python("ghostgpu::raise_race", {message});
   if (gg_is_accelerator_error(status))
     throw c10::AcceleratorError(here, gg_status_cuda_code(status), message);
   TORCH_CHECK_WITH(OutOfMemoryError, status != GG_ERR_DEVICE_MEMORY, message);
+  TORCH_CHECK_WITH(DistBackendError, status != GG_ERR_PEER, message);
   TORCH_CHECK_NOT_IMPLEMENTED(status != GG_ERR_UNSUPPORTED, message);
   TORCH_CHECK(false, message);
 }

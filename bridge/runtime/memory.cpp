@@ -176,7 +176,9 @@ HostScope::~HostScope() { host_scope = outer_; }
 HostScope* HostScope::current() { return host_scope; }
 
 c10::DataPtr HostScope::allocate_scratch(size_t size) {
-  if (check_room_ && !gg_cache_surely_fits(device_, size)) std::exchange(check_room_, nullptr)();
+  if (check_room_ &&
+      (!gg_cache_surely_fits(device_, size) || (gg_is_dry() && size > gg_dry_limit())))
+    std::exchange(check_room_, nullptr)();
   void* address = nullptr;
   check(gg_scratch_alloc(size, &address));
   return {address, address, free_scratch, c10::kCPU};

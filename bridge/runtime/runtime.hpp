@@ -6,5 +6,9 @@ namespace ghostgpu {
 
 c10::Allocator* pinned_allocator();
 void install_allocators();
+void install_peers();
+
+// Calls one of our operators that are written in Python.
+c10::IValue call_python(const char* name, Stack arguments);
 
 }  // namespace ghostgpu

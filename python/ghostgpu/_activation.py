@@ -6,7 +6,8 @@ import sys
 
 from ghostgpu import _core, _environment
 from ghostgpu._errors import RaceError, SetupError
-from ghostgpu._hook import AfterTorch
+from ghostgpu._hook import AfterImport
+from ghostgpu._measuring.request import Request
 
 _installed = False
 
@@ -39,7 +40,7 @@ def enable(
         os.environ.get(name) == chosen[name] for name in ("GHOSTGPU_GPUS", "GHOSTGPU_MEMORY")
     )
     if not (same_cards and os.environ.get("GHOSTGPU_RUN")):
-        chosen |= _environment.new_run()
+        chosen |= _environment.own_run()
 
     if "torch" in sys.modules:
         _install()
@@ -47,7 +48,7 @@ def enable(
         from ghostgpu import _build
 
         _build.find_torch()
-        sys.meta_path.insert(0, AfterTorch(_install))
+        sys.meta_path.insert(0, AfterImport("torch", _install))
     os.environ.update(chosen)
 
 
@@ -69,7 +70,16 @@ def _install() -> None:
     library = _build.bridge()
     from ghostgpu import _bindings
 
+    request = Request.inherited()
+    if request.dry:
+        _core.start_dry()
+    if request.records:
+        _core.start_timeline(bool(request.trace), bool(request.results))
     _bindings.install(library)
+    if any(request):
+        from ghostgpu._measuring import session
+
+        session.start(request)
     _installed = True
     atexit.register(_fail_on_unreported_race)
 

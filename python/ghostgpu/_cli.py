@@ -8,8 +8,32 @@ from collections.abc import Sequence
 
 from ghostgpu import _build, _environment
 from ghostgpu._errors import SetupError
+from ghostgpu._measuring.request import Request
+from ghostgpu._text import say
 
-_RUN_USAGE = "ghostgpu run [OPTION...] (SCRIPT.py | -m MODULE | -- COMMAND) [ARGUMENT...]"
+_USAGE = "ghostgpu {} [OPTION...] (SCRIPT.py | -m MODULE | -- COMMAND) [ARGUMENT...]"
+_TAKING_VALUES = ("--gpus", "--memory", "--races", "--report", "--trace", "--steps")
+
+
+def _output_path(text: str) -> str:
+    """Find out before the run, not after it, that its file cannot be written."""
+    path = os.path.abspath(text)
+    folder = os.path.dirname(path)
+    if not text or os.path.isdir(path):
+        raise argparse.ArgumentTypeError(f"{text!r} is a folder, not a file")
+    if not os.path.isdir(folder):
+        raise argparse.ArgumentTypeError(f"there is no folder {folder!r}")
+    if not os.access(path if os.path.exists(path) else folder, os.W_OK):
+        raise argparse.ArgumentTypeError(f"{text!r} cannot be written")
+    if path.endswith(".py"):
+        raise argparse.ArgumentTypeError(f"{text!r} is a script. Name the file to write before it")
+    return path
+
+
+def _step_count(text: str) -> int:
+    if not text.isdecimal() or not int(text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
+    return int(text)
 
 
 def _add_device_options(parser: argparse.ArgumentParser, default: str) -> None:
@@ -22,7 +46,13 @@ def _add_device_options(parser: argparse.ArgumentParser, default: str) -> None:
     parser.add_argument(
         "--races", choices=("warn", "error", "off"), help="what a stream race does (default: warn)"
     )
-    parser.set_defaults(parser=parser)
+    parser.add_argument(
+        "--report", metavar="FILE.html", type=_output_path, help="write a page about the memory"
+    )
+    parser.add_argument(
+        "--trace", metavar="FILE.json", type=_output_path, help="write a trace for Perfetto"
+    )
+    parser.set_defaults(parser=parser, dry=False, steps=0)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -32,28 +62,46 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="store_true", help="print the version")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND")
     run = commands.add_parser(
-        "run", usage=_RUN_USAGE, allow_abbrev=False, help="run a program on emulated GPUs"
+        "run", usage=_USAGE.format("run"), allow_abbrev=False, help="run a program on emulated GPUs"
     )
     _add_device_options(run, "a100")
+    run.add_argument(
+        "--dry", action="store_true", help="allocate as usual, but skip large computations"
+    )
+    fit = commands.add_parser(
+        "fit",
+        usage=_USAGE.format("fit"),
+        allow_abbrev=False,
+        help="tell which cards a program fits on",
+    )
+    _add_device_options(fit, "a100")
+    fit.add_argument(
+        "--steps", metavar="N", type=_step_count, help="stop after N optimizer steps (default: 3)"
+    )
+    fit.add_argument(
+        "--json", action="store_true", help="print one JSON document, and nothing else"
+    )
+    fit.set_defaults(dry=True, steps=3)
     demo = commands.add_parser(
         "demo", allow_abbrev=False, help="train a small model on emulated GPUs"
     )
     _add_device_options(demo, "2xa100")
     commands.add_parser("cards", help="list the cards")
+    commands.add_parser("smi", help="show the devices that are in use, and their processes")
     commands.add_parser("doctor", help="check that ghostgpu can run here")
     return parser
 
 
 def _split(arguments: list[str]) -> tuple[list[str], list[str]]:
-    """Separate run's own options from the program, whose arguments may look like ours."""
-    if arguments[:1] != ["run"]:
+    """Separate our own options from the program, whose arguments may look like ours."""
+    if arguments[:1] not in (["run"], ["fit"]):
         return arguments, []
     index = 1
     while index < len(arguments):
         word = arguments[index]
         if word == "--" or not word.startswith("-") or word.startswith("-m"):
             break
-        index += 2 if word in ("--gpus", "--memory", "--races") else 1
+        index += 2 if word in _TAKING_VALUES else 1
     return arguments[:index], arguments[index:]
 
 
@@ -67,13 +115,45 @@ def _command(parser: argparse.ArgumentParser, program: list[str]) -> list[str]:
     return [sys.executable, *program]
 
 
+def _variables(options: argparse.Namespace) -> dict[str, str]:
+    try:
+        return (
+            _environment.variables(options.gpus, options.memory, options.races)
+            | _environment.new_run()
+        )
+    except ValueError as error:
+        parser: argparse.ArgumentParser = options.parser
+        parser.error(str(error))
+
+
+def _request(options: argparse.Namespace) -> Request:
+    if options.report and options.report == options.trace:
+        options.parser.error("--report and --trace name the same file")
+    return Request(options.dry, options.report, options.trace, steps=options.steps)
+
+
+def _fit(options: argparse.Namespace, program: list[str]) -> int:
+    from ghostgpu._measuring import fit
+
+    command, variables = _command(options.parser, program), _variables(options)
+    request, name = _request(options), program[1] if program[0] in ("--", "-m") else program[0]
+    try:
+        if program[0] != "--":
+            _build.bridge()
+        document = fit.measure(command, name, variables, request, quiet=options.json)
+    except SetupError as error:
+        document = fit.failure(name, variables["GHOSTGPU_GPUS"], str(error).rstrip("."))
+    return fit.tell(document, options.json)
+
+
 def _run(options: argparse.Namespace, program: list[str]) -> int:
     """Become the program, so that its signals, output and exit status are simply its own."""
     command = _command(options.parser, program)
-    try:
-        variables = _environment.variables(options.gpus, options.memory, options.races)
-    except ValueError as error:
-        options.parser.error(str(error))
+    variables = _variables(options) | _request(options).variables()
+    if options.dry:
+        from ghostgpu._measuring import wording
+
+        say(wording.NOT_REAL)
     # A command may start another Python, with a PyTorch of its own.
     if program[0] != "--":
         _build.bridge()
@@ -81,9 +161,9 @@ def _run(options: argparse.Namespace, program: list[str]) -> int:
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
     try:
-        os.execvpe(command[0], command, os.environ | variables | _environment.new_run())
+        os.execvpe(command[0], command, os.environ | variables)
     except OSError as error:
-        print(f"ghostgpu: cannot run {command[0]!r}: {error.strerror}", file=sys.stderr)
+        say(f"cannot run {command[0]!r}: {error.strerror}")
         return 127 if isinstance(error, FileNotFoundError) else 126
 
 
@@ -102,18 +182,20 @@ def _dispatch(arguments: list[str]) -> int:
         if options.gpus is None:
             options.gpus = "2xa100"
         return _run(options, ["-m", "ghostgpu._demo"])
-    if options.command == "run":
-        return _run(options, program)
+    if options.command in ("run", "fit"):
+        return (_run if options.command == "run" else _fit)(options, program)
     from ghostgpu import _reports
 
-    return _reports.cards() if options.command == "cards" else _reports.doctor()
+    return {"cards": _reports.cards, "smi": _reports.smi, "doctor": _reports.doctor}[
+        options.command
+    ]()
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     try:
         return _dispatch(list(sys.argv[1:] if arguments is None else arguments))
     except SetupError as error:
-        print(f"ghostgpu: {error}", file=sys.stderr)
+        say(str(error))
         return 1
     except KeyboardInterrupt:
         return 128 + signal.SIGINT

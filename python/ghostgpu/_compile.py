@@ -15,6 +15,7 @@ import yaml
 
 from ghostgpu._build import NATIVE, Torch, unwritable
 from ghostgpu._errors import SetupError
+from ghostgpu._text import say
 
 # In the order of the bridge's kKinds.
 _KINDS = ("CUDA", "SparseCUDA", "SparseCsrCUDA", "NestedTensorCUDA", "QuantizedCUDA")
@@ -171,11 +172,11 @@ def compile_bridge(torch: Torch, library: Path) -> None:
             try:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
-                _say("waiting for another process to build the bridge ...")
+                say("waiting for another process to build the bridge ...")
                 fcntl.flock(lock, fcntl.LOCK_EX)
             if library.is_file():
                 return
-            _say(f"building the bridge for PyTorch {torch.version} (once; under a minute) ...")
+            say(f"building the bridge for PyTorch {torch.version} (once; under a minute) ...")
             # A killed build's compilers may still be writing, so each build has its own folder.
             for stale in library.parent.glob(f"{library.stem}.build-*"):
                 shutil.rmtree(stale, ignore_errors=True)
@@ -190,8 +191,4 @@ def compile_bridge(torch: Torch, library: Path) -> None:
                 shutil.rmtree(work, ignore_errors=True)
     except OSError as error:
         raise unwritable(library.parent, error) from None
-    _say(f"built in {time.monotonic() - started:.0f} s")
-
-
-def _say(message: str) -> None:
-    print(f"ghostgpu: {message}", file=sys.stderr, flush=True)
+    say(f"built in {time.monotonic() - started:.0f} s")

@@ -41,3 +41,10 @@ def variables(
 def new_run() -> dict[str, str]:
     """Return the variable that makes processes share their cards with each other and nobody else."""
     return {"GHOSTGPU_RUN": os.urandom(8).hex()}
+
+
+def own_run() -> dict[str, str]:
+    """Return new_run(), but the same for the workers of one torchrun that each enable ghostgpu."""
+    if "TORCHELASTIC_RUN_ID" in os.environ and "GHOSTGPU_RUN" not in os.environ:
+        return {"GHOSTGPU_RUN": f"torchrun-{os.getppid()}"}
+    return new_run()

@@ -1,4 +1,4 @@
-"""Running a function straight after `import torch`.
+"""Running a function straight after a module is imported.
 
 This file imports nothing of ghostgpu's, because it is also loaded into Pythons that lack it.
 """
@@ -9,16 +9,16 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 
 
-class AfterTorch:
+class AfterImport:
     """A finder that leaves the finding to the others, and adds a step to their loader."""
 
-    def __init__(self, action: Callable[[], None]) -> None:
-        self.action = action
+    def __init__(self, name: str, action: Callable[[], None]) -> None:
+        self.name, self.action = name, action
 
     def find_spec(
         self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        if name != "torch":
+        if name != self.name:
             return None
         others = sys.meta_path[sys.meta_path.index(self) + 1 :]
         specs = (

@@ -1,6 +1,6 @@
 """Run a script that prints JSON lines on the null driver and on ghostgpu, and report differences.
 
-usage: compare.py TOLERANCE SCRIPT [ARGUMENT...]
+usage: compare.py [--dry] TOLERANCE SCRIPT [ARGUMENT...]
 """
 
 import itertools
@@ -14,7 +14,7 @@ HERE = Path(__file__).parent
 CAPABILITIES = {"a100": "80", "t4": "75", "rtx3090": "86", "h100": "90", "b200": "100"}
 
 
-def figures(script, *arguments, card="a100", env=None):
+def figures(script, *arguments, card="a100", env=None, dry=False):
     """Return the reference's lines and ghostgpu's, as pairs."""
     program = [HERE / script, *arguments]
     commands = (
@@ -30,6 +30,7 @@ def figures(script, *arguments, card="a100", env=None):
             "80GiB",
             "--races",
             "error",
+            *["--dry"] * dry,
         ],
     )
 
@@ -73,7 +74,8 @@ def differences(pairs):
 
 
 if __name__ == "__main__":
-    found = differences(figures(*sys.argv[2:]))
-    beyond = [text for difference, text in found if difference > float(sys.argv[1])]
+    tolerance, *program = sys.argv[1 + (sys.argv[1] == "--dry") :]
+    found = differences(figures(*program, dry=sys.argv[1] == "--dry"))
+    beyond = [text for difference, text in found if difference > float(tolerance)]
     print(*beyond[:5], f"largest difference {found[0][0] if found else 0:.2%}", sep="\n")
     sys.exit(bool(beyond))

@@ -17,6 +17,7 @@ from ghostgpu import _core
 from ghostgpu._bindings import (  # noqa: F401
     backends,
     bridge,
+    comm,
     compiler,
     devices,
     graphs,
@@ -32,14 +33,12 @@ from ghostgpu._bindings import (  # noqa: F401
     streams,
 )
 from ghostgpu._bindings.registry import BINDINGS
+from ghostgpu._distributed import nccl
 
 # They take base classes and functions from torch._C when they are imported.
 _RERUN = ("torch.cuda.streams", "torch.cuda.graphs", "torch.cuda.memory")
-# What torch.cuda.comm and the library handles need. A CPU build lacks even the names.
-_NOT_EMULATED = (
-    *(f"_{name}{suffix}" for name in ("broadcast", "scatter", "gather") for suffix in ("", "_out")),
-    *("_broadcast_coalesced", "_cuda_getCurrentBlasHandle", "_cuda_getCurrentSolverHandle"),
-)
+# A CPU build lacks even the names.
+_NOT_EMULATED = ("_cuda_getCurrentBlasHandle", "_cuda_getCurrentSolverHandle")
 
 
 def install(library: Path) -> None:
@@ -51,12 +50,11 @@ def install(library: Path) -> None:
 
     if not hasattr(torch._C, "_cuda_init"):
         legacy.patch()
-        nvtx.patch()
     _refuse_the_rest()
     for name, binding in BINDINGS.items():
         setattr(torch._C, name, binding)
     _rerun_modules()
-    for part in (devices, backends, compiler, memory, recurrent, runtime, storage):
+    for part in (devices, backends, compiler, memory, nvtx, recurrent, runtime, storage, nccl):
         part.patch()
 
 

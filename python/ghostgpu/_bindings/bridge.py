@@ -1,6 +1,7 @@
 """Loading the bridge, and the few calls between it and Python."""
 
 import ctypes
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,11 @@ def _raise_race(message: str) -> None:
     raise RaceError(message)
 
 
+def offer(signature: str, function: Callable[..., object]) -> None:
+    """Define an operator through which the bridge calls Python."""
+    _operators.impl(_operators.define(signature), function, "CPU")
+
+
 def load(path: Path) -> None:
     global _library, _operators
     try:
@@ -35,8 +41,7 @@ def load(path: Path) -> None:
         ) from None
     call("install")
     _operators = torch.library.Library("ghostgpu", "FRAGMENT")
-    _operators.define("raise_race(str message) -> ()")
-    _operators.impl("raise_race", _raise_race, "CPU")
+    offer("raise_race(str message) -> ()", _raise_race)
 
     # Python looks an operator up once, after its library has registered all of its kernels.
     look_up = torch._C._jit_get_operation

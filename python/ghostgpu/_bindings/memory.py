@@ -25,6 +25,7 @@ class Route(enum.IntEnum):
 
 
 for _name, _binding in {
+    "_cuda_ipc_collect": _core.collect_shared,
     "_cuda_emptyCache": _core.empty_cache,
     "_cuda_setMemoryFraction": _core.set_fraction,
     "_cuda_getMemoryFraction": _core.get_fraction,
@@ -64,11 +65,6 @@ def _memory_stats(device: int) -> dict[str, Any]:
 def _allocate(size: int, stream: int) -> int:
     torch.cuda.init()
     return _core.allocate((_core.get_device(), stream), size)
-
-
-@binds("_cuda_ipc_collect")
-def _collect_shared_memory() -> None:
-    """No device memory is shared between processes, so none is waiting to be freed."""
 
 
 @binds("_MemPool")

@@ -1,41 +1,33 @@
-"""NVTX for a CPU build. As on a card with no profiler attached, its calls only count."""
+"""NVTX, which the core's timeline records."""
 
-import itertools
-import threading
+from collections.abc import Callable
 from types import SimpleNamespace
+from typing import Any
 
 import torch
 
+from ghostgpu import _core
 from ghostgpu._bindings import registry
 
 
-def _check(message: object) -> None:
-    if not isinstance(message, str):
-        raise TypeError(f"an NVTX message must be a str, not {type(message).__name__}")
+def _taking_text(function: Callable[[str], Any]) -> Callable[[str], Any]:
+    def call(message: str) -> Any:
+        if not isinstance(message, str | bytes):
+            raise TypeError(f"an NVTX message must be a str, not {type(message).__name__}")
+        return function(message)
 
-
-class _Ranges(threading.local):
-    depth = 0
-
-    def push(self, message: str) -> int:
-        _check(message)
-        self.depth += 1
-        return self.depth - 1
-
-    def pop(self) -> int:
-        if not self.depth:
-            return -1
-        self.depth -= 1
-        return self.depth
+    return call
 
 
 def patch() -> None:
-    ranges, numbers = _Ranges(), itertools.count(1)
+    start = _taking_text(_core.start_range)
     calls = SimpleNamespace(
-        rangePushA=ranges.push,
-        rangePop=ranges.pop,
-        rangeStartA=lambda message: next(numbers),
-        rangeEnd=lambda number: None,
-        markA=_check,
+        markA=_taking_text(_core.mark),
+        rangePushA=_taking_text(_core.push_range),
+        rangePop=_core.pop_range,
+        rangeStartA=start,
+        rangeEnd=_core.end_range,
+        deviceRangeStart=lambda message, stream: start(message),
+        deviceRangeEnd=lambda number, stream: _core.end_range(number),
     )
     registry.patch(torch.cuda.nvtx, _nvtx=calls)

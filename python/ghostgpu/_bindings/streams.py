@@ -1,6 +1,6 @@
 """The base classes of torch.cuda.Stream and torch.cuda.Event, and the current stream."""
 
-from typing import Any, NoReturn
+from typing import Any
 
 import torch
 
@@ -58,10 +58,11 @@ class _CudaStreamBase(torch.Stream):
 
 @binds("_CudaEventBase")
 class _CudaEventBase(torch.Event):
-    _event: object = None  # made by the first record()
+    _event: object = None  # made when it is first recorded or shared
     _device: int | None = None
     _timed: bool
     _external: bool
+    _interprocess: bool
     cuda_event = 0
 
     def __new__(
@@ -73,7 +74,7 @@ class _CudaEventBase(torch.Event):
     ) -> Any:
         create: Any = torch.Event.__new__
         event = create(cls, "cuda", enable_timing=enable_timing)
-        event._timed, event._external = enable_timing, external
+        event._timed, event._external, event._interprocess = enable_timing, external, interprocess
         return event
 
     def __init__(self, *args: object, **kwargs: object) -> None:
@@ -83,10 +84,13 @@ class _CudaEventBase(torch.Event):
     def device(self) -> torch.device | None:  # type: ignore[override]
         return None if self._device is None else torch.device("cuda", self._device)
 
-    def record(self, stream: Any = None) -> None:
+    def _create(self, device: int) -> None:
         if self._event is None:
             self._event, self.cuda_event = _core.create_event(self._external)
-            self._device = stream.device_index
+            self._device = device
+
+    def record(self, stream: Any = None) -> None:
+        self._create(stream.device_index)
         if self._device != stream.device_index:
             raise RuntimeError(
                 f"Event device {self._device} does not match recording stream's device {stream.device_index}."
@@ -113,14 +117,22 @@ class _CudaEventBase(torch.Event):
             raise RuntimeError("Both events must be completed before calculating elapsed time.")
         return _core.elapsed_time(self._event, other._event)
 
-    def ipc_handle(self) -> NoReturn:
-        self.from_ipc_handle(None, b"")
+    def ipc_handle(self) -> bytes:
+        if not self._interprocess or self._timed:
+            raise torch.AcceleratorError(
+                "CUDA error: invalid resource handle\nghostgpu: a shared event needs "
+                "interprocess=True and enable_timing=False"
+            )
+        self._create(_core.get_device())
+        return _core.share_event(self._event)
 
     @classmethod
-    def from_ipc_handle(cls, device: object, ipc_handle: bytes) -> NoReturn:
-        raise NotImplementedError(
-            "ghostgpu cannot share an event between processes. Synchronise, and send a message."
-        )
+    def from_ipc_handle(cls, device: Any, ipc_handle: bytes) -> Any:
+        torch.cuda.init()
+        event = cls(interprocess=True)
+        event._create(torch.cuda._utils._get_device_index(device, optional=True))
+        _core.receive_event(event._event, ipc_handle)
+        return event
 
 
 @binds("_cuda_getCurrentStream")

@@ -1,0 +1,88 @@
+"""A process group: its channels, and launching plans on them."""
+
+import contextlib
+import os
+import socket
+import sys
+from typing import Any
+
+import torch
+
+from ghostgpu import _core
+from ghostgpu._distributed.deadlocks import Watch
+from ghostgpu._distributed.plans import Plan
+from ghostgpu._distributed.rounds import Round, disconnect
+from ghostgpu._distributed.transfers import Channel, Uses, host_view
+
+_LIBRARIES = tuple(
+    os.path.dirname(path) + os.sep for path in (torch.__file__, os.path.dirname(__file__))
+)
+
+
+def _callers_line() -> str:
+    frame: Any = sys._getframe()
+    while frame and frame.f_code.co_filename.startswith(_LIBRARIES):
+        frame = frame.f_back
+    return f" at {frame.f_code.co_filename[-100:]}:{frame.f_lineno}" if frame else " in backward"
+
+
+def _card(device: int) -> str:
+    machine = socket.gethostname(), os.environ.get("GHOSTGPU_RUN"), os.environ.get("GROUP_RANK")
+    return f"{machine} {_core.device_slot(device)}"
+
+
+class Group:
+    def __init__(self, gloo: Any, rank: int, ranks: list[int], is_nccl: bool) -> None:
+        self.rank, self.size, self.is_nccl = rank, len(ranks), is_nccl
+        self.gloo, self._ranks = gloo, ranks
+        self._channels: dict[tuple[str, int], Channel] = {}
+        self._running: dict[tuple[str, int], Round] = {}
+        self._failure: str | None = None
+
+    def start(self, name: str, plan: Plan, device: int, is_async: bool) -> Any:
+        """Launch the plan, and return a boxed Work."""
+        between_two = plan.call in ("send", "recv")
+        key = (
+            (plan.call, (plan.sends or plan.receives)[0][0]) if between_two else ("collective", -1)
+        )
+        if key not in self._channels:
+            self._channels[key] = Channel()
+        peers = [key[1]] if between_two else list(range(self.size))
+        on_host, call = plan.mapped(host_view), plan.call + _callers_line()
+        card = _card(device) if self.is_nccl and plan.call != "barrier" else None
+        watch = Watch(call)
+
+        def body() -> None:
+            if self._failure:
+                raise RuntimeError(self._failure)
+            self._running[key] = Round(self.gloo, self.rank, self._ranks, call, between_two)
+            try:
+                self._running[key].run(on_host, peers, card)
+            except RuntimeError as error:
+                self._failure = self._failure or str(error)
+                raise
+            finally:
+                del self._running[key]
+
+        def on_delay() -> None:
+            running = self._running.get(key)
+            self._failure = self._failure or watch.look(running.awaited if running else None)
+            if self._failure:
+                raise torch.distributed.DistBackendError(self._failure)
+
+        reads = list({id(tensor): tensor for tensor in plan.reads()}.values())
+        uses = Uses(device, reads, plan.writes(), plan.results or plan.writes())
+        return self._channels[key].launch(
+            name, uses, body, on_delay, is_async=is_async, blocks=plan.call != "send"
+        )
+
+    def close(self, finish: bool) -> None:
+        """End the group's threads, after what they have been given if `finish`."""
+        for channel in self._channels.values():
+            if finish and channel.last and not self._failure:
+                with contextlib.suppress(RuntimeError):
+                    channel.last.wait()
+        if self._running and self.gloo:
+            disconnect(self.gloo)
+        while self._channels:
+            self._channels.popitem()[1].close()

@@ -1,0 +1,71 @@
+"""The findings as tables in a terminal."""
+
+import sys
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from ghostgpu._measuring import wording
+from ghostgpu._measuring.findings import Document
+from ghostgpu._text import printable, size
+
+
+def _table(*headings: str) -> Table:
+    """A heading that starts with > is that of a column of figures."""
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+    for heading in headings:
+        is_figure = heading.startswith(">")
+        table.add_column(
+            heading.lstrip(">"),
+            justify="right" if is_figure else "left",
+            no_wrap=is_figure,
+            overflow="fold",
+        )
+    return table
+
+
+def _tables(document: Document) -> list[Table]:
+    parts = _table("at the peak", ">size", ">share")
+    for name, count in document["categories"].items():
+        parts.add_row(
+            wording.category(name), size(count), f"{count / document['peak_allocated_bytes']:.0%}"
+        )
+    lines = _table("held by", ">size", "")
+    for line in document["lines"][:5]:
+        source = printable(line["at"]["source"])[:60] if line["at"] else ""
+        lines.add_row(wording.where(line["at"]), size(line["bytes"]), source)
+    devices = _table("device", ">allocated", ">reserved", "peak at")
+    for device in document["devices"]:
+        figures = size(device["peak_allocated_bytes"]), size(device["peak_reserved_bytes"])
+        devices.add_row(f"cuda:{device['device']}", *figures, wording.where(device["peak_at"]))
+    cards = _table("card", ">usable", ">headroom", "verdict", "")
+    for verdict in document["verdicts"]:
+        colour = "yellow" if verdict["close"] else "green" if verdict["fits"] else "red"
+        figures = size(verdict["usable_bytes"]), size(verdict["headroom_bytes"])
+        cards.add_row(
+            verdict["card"],
+            *figures,
+            Text(wording.outcome(verdict), colour),
+            wording.remark(verdict),
+        )
+    return [parts, lines, *[devices] * (devices.row_count > 1), *[cards] * bool(cards.row_count)]
+
+
+def show(document: Document) -> None:
+    console = Console(
+        markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 160
+    )
+    if document["devices"]:
+        extent = (
+            f"its first {document['steps']} optimizer steps"
+            if document["stopped"]
+            else "the whole script"
+        )
+        console.print(f"\n{wording.peak(document)} That covers {extent}.", soft_wrap=True)
+        for table in _tables(document):
+            console.print(table)
+    for line in (wording.NOT_REAL, *wording.caveats(document["doubts"])):
+        console.print(line, soft_wrap=True)
+    console.print(wording.headline(document), style="bold", soft_wrap=True)
