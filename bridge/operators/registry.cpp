@@ -140,8 +140,9 @@ void serve_library_operator(const OperatorHandle& op) {
     return;
   const auto *device = registered(op, DispatchKey::CUDA), *host = registered(op, DispatchKey::CPU);
   if (device ? !is_compiled(device) : !is_compiled(host)) return;
+  const bool runs_on_host = host || registered(op, DispatchKey::CompositeExplicitAutograd) || registered(op, DispatchKey::CompositeImplicitAutograd);
   register_kernel(op, DispatchKey::CUDA,
-                  host ? through_host(DispatchKey::CPU, nullptr)
+                  runs_on_host ? through_host(DispatchKey::CPU, nullptr)
                        : KernelFunction::makeFromBoxedFunction<refuse>());
 }
 

@@ -5,6 +5,7 @@
 #include <torch/custom_class.h>
 
 #include <torch/csrc/distributed/c10d/Work.hpp>
+#include <torch/csrc/distributed/c10d/reducer_timer.hpp>
 
 #include "runtime.hpp"
 
@@ -162,6 +163,11 @@ void adopt_received(const c10::OperatorHandle&, Stack* stack) {
 
 void install_peers() {
   gg_set_deferred_hook(await_for_core);
+  // A CUDA build would time DDP's steps with real events.
+  c10d::TimerRegistry()->Register(
+      c10::kCUDA,
+      [](c10::Device) { return c10d::TimerRegistry()->Create(c10::kCPU, c10::Device(c10::kCPU)); },
+      c10::REGISTRY_PREFERRED);
   offer(
       "launch_transfer(str name, int device, Tensor[] reads, Tensor[] writes, Tensor[] results, "
       "int stream, "

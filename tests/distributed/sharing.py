@@ -40,7 +40,7 @@ def meet(rank, store):
 
 def main(store):
     here, there = mp.Pipe()
-    processes = mp.spawn(child, (there, store), join=False)
+    processes = mp.spawn(child, (there, store), join=False, daemon=True)
     there.close()
     neighbour, x = torch.full((5,), 7, device="cuda:1"), torch.arange(9, device="cuda:1")
     with torch.cuda.device(1):

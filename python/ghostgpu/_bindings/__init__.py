@@ -7,6 +7,7 @@ before it and after it. PyTorch's own torch/cuda/*.py then runs on top of them.
 import importlib
 import os
 import sys
+from multiprocessing.reduction import ForkingPickler
 from pathlib import Path
 from types import FunctionType
 from typing import Any, NoReturn
@@ -86,6 +87,8 @@ def _rerun_modules() -> None:
         for name, old in before.items():
             if isinstance(old, type | FunctionType) and old is not vars(module)[name]:
                 replaced[id(old)] = old, vars(module)[name]
+    reducers = vars(ForkingPickler)["_extra_reducers"]
+    reducers.update({new: reducers[old] for old, new in replaced.values() if old in reducers})
     # Whoever has imported the old classes by name gets the new ones.
     for module in list(sys.modules.values()):
         names = object.__getattribute__(module, "__dict__") if isinstance(module, type(sys)) else {}

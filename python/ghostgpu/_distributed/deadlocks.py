@@ -7,8 +7,11 @@ comes back on itself, and each is seen to be still in the same wait several time
 import itertools
 import json
 import threading
+import time
 
 import torch
+
+from ghostgpu._distributed.transfers import PATIENCE
 
 _SIGHTINGS = 3
 _numbers = itertools.count()
@@ -61,4 +64,5 @@ class Watch:
         ]
         text = "\n".join(["the ranks wait for each other, in calls that do not match:", *lines])
         store.set(found, text)
+        time.sleep(2 * PATIENCE)  # or else they would see only that this rank has gone
         return text

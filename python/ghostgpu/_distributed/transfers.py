@@ -13,7 +13,7 @@ from torch import Tensor
 
 from ghostgpu import _core
 
-_PATIENCE = 1.0  # seconds between two looks at why a wait is so long
+PATIENCE = 1.0  # seconds between two looks at why a wait is so long
 
 _tickets = itertools.count(1)
 _unfinished: dict[int, "Transfer"] = {}  # and those that have failed
@@ -46,7 +46,7 @@ class Transfer:
 
     def wait(self, seconds: float | None = None) -> bool:
         deadline = time.monotonic() + (float("inf") if seconds is None else seconds)
-        while not self._ended.wait(min(_PATIENCE, max(deadline - time.monotonic(), 0))):
+        while not self._ended.wait(min(PATIENCE, max(deadline - time.monotonic(), 0))):
             if time.monotonic() >= deadline:
                 return False
             self._on_delay()
@@ -103,7 +103,7 @@ class Channel:
 
     def close(self) -> None:
         self._waiting.put(None)
-        self._thread.join(_PATIENCE)
+        self._thread.join(PATIENCE)
 
 
 def wait(ticket: int, seconds: float | None) -> bool:
