@@ -1,8 +1,15 @@
 /* ghostgpu: CUDA-like devices, served from host memory.
  *
- * Every function is thread-safe. One that returns a gg_status also sets gg_last_error() when it
- * fails, and rejects a NULL result pointer with GG_ERR_INVALID_ARGUMENT. Work runs at once, on the
- * calling thread. Streams are logical clocks, from which races are found. */
+ * Every function is thread-safe. Work runs at once, on the calling thread. Streams are logical
+ * clocks, from which races are found.
+ *
+ * A function that returns a gg_status also sets gg_last_error() when it fails. Beside the failures
+ * that its entry names, it may give:
+ *   GG_ERR_INVALID_ARGUMENT  a pointer for a result is NULL, or a flag or mode is not known
+ *   GG_ERR_HOST_MEMORY       the host is out of memory; the call may be repeated
+ *   GG_ERR_FORKED            it needs a device, in the child of a process that had counted them
+ * One that synchronises also gives a sticky error, a race that is waiting to be reported, or
+ * GG_ERR_CAPTURE_UNSUPPORTED if a capture bars it. */
 #ifndef GHOSTGPU_H
 #define GHOSTGPU_H
 
@@ -23,16 +30,16 @@ extern "C" {
 typedef enum gg_status {
   GG_OK,
   GG_ERR_INVALID_ARGUMENT,
-  GG_ERR_STATE,         /* the call is not allowed at this point */
-  GG_ERR_UNSUPPORTED,   /* ghostgpu cannot do this; the message gives the way round */
-  GG_ERR_HOST_MEMORY,   /* the machine is out of memory */
-  GG_ERR_DEVICE_MEMORY, /* the card is out of memory */
-  GG_ERR_RACE,          /* only in GG_RACES_ERROR mode */
-  GG_ERR_WORK,          /* for a launched function to return when it fails */
-  GG_ERR_NO_DEVICE,
-  GG_ERR_INVALID_DEVICE,
-  GG_ERR_INVALID_HANDLE,
-  GG_ERR_NOT_READY,
+  GG_ERR_STATE,               /* the call is not allowed at this point */
+  GG_ERR_UNSUPPORTED,         /* ghostgpu cannot do this, or not past a limit */
+  GG_ERR_HOST_MEMORY,         /* the machine is out of memory */
+  GG_ERR_DEVICE_MEMORY,       /* the card is out of memory */
+  GG_ERR_RACE,                /* only in GG_RACES_ERROR mode */
+  GG_ERR_WORK,                /* for a launched function to return when it fails */
+  GG_ERR_NO_DEVICE,           /* none is visible */
+  GG_ERR_INVALID_DEVICE,      /* none has that index */
+  GG_ERR_INVALID_HANDLE,      /* see Handles */
+  GG_ERR_NOT_READY,           /* an event is not complete */
   GG_ERR_FORKED,              /* the parent process had already used a device */
   GG_ERR_ILLEGAL_ADDRESS,     /* sticky: all later work fails too */
   GG_ERR_DEVICE_ASSERT,       /* sticky; for a launched function to return */
@@ -46,8 +53,21 @@ typedef enum gg_status {
   GG_ERR_PEER                 /* work that needs another process has failed */
 } gg_status;
 
-/* The message of this thread's last failure. Valid until its next one. */
+/* The message of this thread's last failure, empty before the first. Valid until its next one. */
 GG_API const char *gg_last_error(void);
+
+/* ---- Handles ----
+ * Streams, events, graphs and generators. One that is NULL, destroyed, or not of its kind fails
+ * with GG_ERR_INVALID_HANDLE. A function without a status then sets gg_last_error(), prints that on
+ * standard error, and does nothing. */
+
+enum {
+  /* Live ones of each kind. Creating one more fails with GG_ERR_UNSUPPORTED. */
+  GG_MAX_HANDLES = 1 << 20,
+  /* A destroyed one is refused until this many more of its kind have been destroyed. After that a
+   * new object may have the same address. */
+  GG_STALE_HANDLES = 1024
+};
 
 /* ---- Cards ---- */
 
@@ -95,6 +115,8 @@ GG_API int gg_device_count(void);
  * GG_ERR_INVALID_DEVICE or GG_ERR_NO_DEVICE, here and wherever a device is named. */
 GG_CHECKED gg_device_get(int *out_device);
 GG_CHECKED gg_device_set(int device);
+
+/* Both at once. */
 GG_CHECKED gg_device_exchange(int device, int *out_previous);
 
 /* The device's card, with memory_bytes as configured. Valid for the life of the process. */
@@ -106,15 +128,16 @@ GG_CHECKED gg_device_synchronize(int device);
 /* ---- Memory ---- */
 
 /* Device memory is host address space: it costs the host only the pages that are touched. It is
- * aligned to 512 bytes, and a forked child does not inherit it. A size of 0 gives NULL.
+ * aligned to 512 bytes, and a forked child must not touch it. A size of 0 gives NULL.
  * Fails with GG_ERR_DEVICE_MEMORY when the card is full. */
 GG_CHECKED gg_malloc(int device, size_t size, void **out_address);
 
-/* Pinned host memory, which copies use without blocking. */
+/* Pinned host memory, which copies use without blocking. It is aligned to a page, and a forked
+ * child inherits it. A size of 0 gives NULL. */
 GG_CHECKED gg_malloc_pinned(size_t size, void **out_address);
 
 /* Frees either kind, after synchronising as CUDA does. NULL is allowed. Any other address that is
- * not the start of a live allocation fails with GG_ERR_INVALID_ARGUMENT. */
+ * not the start of a live allocation from those two fails with GG_ERR_INVALID_ARGUMENT. */
 GG_CHECKED gg_free(void *address);
 
 /* Free bytes are what is left after the contexts and allocations of every process of this run. */
@@ -125,8 +148,7 @@ enum { GG_PAGEABLE = -2, GG_PINNED = -1 };
 /* The device that holds `address`, or GG_PINNED, or GG_PAGEABLE. */
 GG_API int gg_memory_place(const void *address);
 
-/* ---- Streams ----
- * A handle that is NULL or destroyed fails with GG_ERR_INVALID_HANDLE. */
+/* ---- Streams ---- */
 
 typedef struct gg_stream gg_stream;
 typedef struct gg_event gg_event;
@@ -136,9 +158,14 @@ enum { GG_STREAM_BLOCKING = 1 };
 
 /* The device's default stream, which lives as long as the process. */
 GG_CHECKED gg_stream_default(int device, gg_stream **out_stream);
+
+/* The caller owns the stream. `flags` is 0 or GG_STREAM_BLOCKING. A process's first stream or
+ * allocation on a device takes its context, or fails with GG_ERR_DEVICE_MEMORY. */
 GG_CHECKED gg_stream_create(int device, unsigned flags, gg_stream **out_stream);
 
-/* Fails with GG_ERR_STATE for a default stream and for one that is being captured. */
+/* Does not block: the stream's work is still waited for with its device or its events. Fails,
+ * leaving the stream alive, with GG_ERR_STATE for a default stream and for one that is being
+ * captured. */
 GG_CHECKED gg_stream_destroy(gg_stream *stream);
 
 /* Blocks until the stream is idle. The host may then touch what the stream has used. */
@@ -152,16 +179,26 @@ GG_CHECKED gg_stream_delay(gg_stream *stream, uint64_t nanoseconds);
 
 /* Orders work submitted to `stream` from now on after the work last recorded in `event`. Does
  * nothing if it was never recorded. If it was recorded in a capture, `stream` joins that capture.
- * `event` may be recorded again or destroyed on return. */
+ * Does not block. `event` may be recorded again or destroyed on return. These spoil the capture:
+ *   GG_ERR_CAPTURE_ISOLATION  `stream` is being captured, and `event` is from outside any capture
+ *   GG_ERR_CAPTURE_MERGE      the two are in different captures
+ *   GG_ERR_CAPTURE_IMPLICIT   `stream` is a default stream, and `event` is in a capture */
 GG_CHECKED gg_stream_wait_event(gg_stream *stream, gg_event *event);
 
 /* ---- Events ---- */
 
+/* The caller owns the event, which may be recorded on any device. */
 GG_CHECKED gg_event_create(gg_event **out_event);
-GG_API void gg_event_destroy(gg_event *event); /* NULL is allowed */
+
+/* Does not block, and leaves earlier waits in force. NULL is allowed. */
+GG_API void gg_event_destroy(gg_event *event);
+
+/* Makes `event` stand for the work submitted to `stream` so far, in place of what it stood for.
+ * Does not block. */
 GG_CHECKED gg_event_record(gg_event *event, gg_stream *stream);
 
-/* As for streams. An event that was never recorded is complete. */
+/* As for streams. An event that was never recorded is complete. Here and below, one that was last
+ * recorded in a capture fails with GG_ERR_CAPTURED_EVENT. */
 GG_CHECKED gg_event_synchronize(gg_event *event);
 GG_CHECKED gg_event_query(gg_event *event, bool *out_complete);
 
@@ -187,9 +224,10 @@ typedef struct gg_access {
   const int64_t *sizes, *strides; /* strides count items, and are not negative */
 } gg_access;
 
+/* It is only borrowed for the launch. The library trusts `accesses` to list what `run` uses. */
 typedef struct gg_work {
-  const char *name; /* for reports; must last as long as the process */
-  gg_status (*run)(void *context);
+  const char *name;                /* for reports; must last as long as the process */
+  gg_status (*run)(void *context); /* called without any lock, so it may call the library */
   void *context;
   const gg_access *accesses;
   size_t access_count;
@@ -205,17 +243,27 @@ typedef struct gg_work {
 GG_API gg_status gg_work_failed(const char *message);
 
 /* The one path for all work: fails on a sticky error; records the work if `stream` is being
- * captured; otherwise checks it for races, runs it and returns its status. Fails with
- * GG_ERR_HOST_MEMORY, before running it, if the host cannot hold what it writes. */
+ * captured; otherwise checks it for races, runs it and returns its status. Fails before
+ * running it with:
+ *   GG_ERR_INVALID_ARGUMENT     it lacks a name or a function; or an access has a negative or
+ *                               missing rank, size or stride, or runs past the last address
+ *   GG_ERR_HOST_MEMORY          the host cannot hold what it writes (only Linux tells)
+ *   GG_ERR_RACE                 it races with earlier work
+ *   GG_ERR_CAPTURE_INVALIDATED  the capture has been spoilt
+ *   GG_ERR_CAPTURE_IMPLICIT     `stream` is a default stream, and a blocking one is in a capture */
 GG_CHECKED gg_launch(gg_stream *stream, const gg_work *work);
 
-/* Copies between any two kinds of memory. A copy to pageable memory synchronises the stream.
- * Fails with GG_ERR_INVALID_ARGUMENT if a range runs past the end of its allocation. */
+/* Launches a copy between any two kinds of memory, which may overlap. A copy to pageable memory
+ * synchronises the stream. Fails with GG_ERR_INVALID_ARGUMENT if an address is NULL and the size is
+ * not 0, or if a range runs past the end of its allocation. */
 GG_CHECKED gg_copy(gg_stream *stream, void *to, const void *from, size_t size);
 
 /* ---- Graphs ---- */
 
 typedef struct gg_graph gg_graph;
+
+/* Each launch, and each delay, is a node. Capturing one more fails with GG_ERR_UNSUPPORTED. */
+enum { GG_MAX_GRAPH_NODES = 1 << 20 };
 
 /* Who is barred from synchronising and querying while a capture lasts. */
 typedef enum gg_capture_mode {
@@ -225,18 +273,26 @@ typedef enum gg_capture_mode {
 } gg_capture_mode;
 
 /* From now on work on `stream` is recorded and not run. A forbidden call fails and spoils the
- * capture. Fails with GG_ERR_CAPTURE_UNSUPPORTED for a default stream. */
+ * capture. Fails with GG_ERR_CAPTURE_UNSUPPORTED for a default stream, and with GG_ERR_STATE
+ * for one that is being captured. */
 GG_CHECKED gg_capture_begin(gg_stream *stream, gg_capture_mode mode);
 
 /* Ends the capture that began on `stream`, also when it fails with GG_ERR_CAPTURE_INVALIDATED or
- * GG_ERR_CAPTURE_UNJOINED. The caller owns the graph. */
+ * GG_ERR_CAPTURE_UNJOINED. The caller owns the graph, which is NULL on failure. Fails with
+ * GG_ERR_STATE if none began there. */
 GG_CHECKED gg_capture_end(gg_stream *stream, gg_graph **out_graph);
+
+/* Whether the stream began or joined a capture that has not ended. False for a bad handle. */
 GG_API bool gg_stream_is_capturing(const gg_stream *stream);
 
-/* Launches the recorded work on `stream`, with the same addresses. Fails with
- * GG_ERR_ILLEGAL_ADDRESS if some of that memory has been freed. */
+/* Launches the recorded work on `stream`, in order and with the same addresses, and stops at the
+ * first node that fails. Fails before any with:
+ *   GG_ERR_ILLEGAL_ADDRESS      some of that memory has been freed
+ *   GG_ERR_CAPTURE_UNSUPPORTED  `stream` is being captured */
 GG_CHECKED gg_graph_launch(gg_graph *graph, gg_stream *stream);
-GG_API void gg_graph_destroy(gg_graph *graph); /* NULL is allowed */
+
+/* Does not block: launches on other threads finish, and the last frees it. NULL is allowed. */
+GG_API void gg_graph_destroy(gg_graph *graph);
 
 /* ---- Races ---- */
 
@@ -264,15 +320,17 @@ typedef struct gg_generator_state {
   uint64_t seed, offset;
 } gg_generator_state;
 
-/* The caller holds the one reference. The last release frees it; NULL is allowed there. */
+/* It starts at offset 0, and the caller holds the one reference. The last release destroys it,
+ * though graphs go on drawing from it; NULL is allowed there. */
 GG_CHECKED gg_generator_create(uint64_t seed, gg_generator **out_generator);
 GG_API void gg_generator_retain(gg_generator *generator);
 GG_API void gg_generator_release(gg_generator *generator);
 
-/* Fails with GG_ERR_INVALID_ARGUMENT unless the offset is a multiple of 4. */
+/* For later work. Fails with GG_ERR_INVALID_ARGUMENT unless the offset is a multiple of 4. */
 GG_CHECKED gg_generator_set(gg_generator *generator, gg_generator_state state);
 
-/* Returns the state, and then adds `words`, rounded up to a multiple of 4, to the offset. */
+/* Returns the state, and then adds `words`, rounded up to a multiple of 4, to the offset. A bad
+ * handle gives zeros. */
 GG_API gg_generator_state gg_generator_advance(gg_generator *generator, uint64_t words);
 
 /* ---- Tensors ---- */
@@ -291,7 +349,8 @@ typedef enum gg_dtype {
   GG_OTHER_DTYPE /* any type that the library does not compute with */
 } gg_dtype;
 
-/* A borrowed description of a strided array. */
+/* A borrowed description of a strided array. `data` is aligned for the dtype, and may be NULL if
+ * there are no items. With rank 0 there is one, and `sizes` and `strides` may be NULL. */
 typedef struct gg_tensor {
   void *data;
   gg_dtype dtype;

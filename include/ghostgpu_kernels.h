@@ -1,13 +1,15 @@
 /* ghostgpu's kernels: everyday operators and a card's random numbers, on strided tensors.
  *
  * Each kernel is submitted with gg_launch, so it is checked for races, can be captured, and fails
- * as that does. Descriptors are copied; the memory that they describe must be the device's. No
- * result depends on the number of threads or on the instruction set, unless those of BLAS or libm
- * do.
+ * as that does. Descriptors are copied; the memory that they describe must be the device's, which
+ * is not checked. No result depends on the number of threads or on the instruction set, unless
+ * those of BLAS or libm do.
  *
  * A kernel fails before it submits anything, with:
- *   GG_ERR_INVALID_ARGUMENT  shapes do not fit; an output repeats an item (a stride of 0); or an
- *                            output shares memory with an input, unless its entry allows that
+ *   GG_ERR_INVALID_ARGUMENT  a tensor is NULL or malformed, has a rank above GG_MAX_RANK, or spans
+ *                            2^63 bytes; shapes or an axis do not fit; an output repeats an item (a
+ *                            stride of 0); or an output shares memory with an input, unless its
+ *                            entry allows that
  *   GG_ERR_UNSUPPORTED       it is not defined for a dtype */
 #ifndef GHOSTGPU_KERNELS_H
 #define GHOSTGPU_KERNELS_H
@@ -57,6 +59,8 @@ GG_API void gg_set_parallel_for(gg_parallel_for *parallel_for);
 typedef void gg_gemm(const char *transpose_a, const char *transpose_b, const int *m, const int *n,
                      const int *k, const void *alpha, const void *a, const int *lda, const void *b,
                      const int *ldb, const void *beta, void *c, const int *ldc);
+
+/* For gg_matmul. Either may be NULL, as both are at first. */
 GG_API void gg_set_blas(gg_gemm *sgemm, gg_gemm *dgemm);
 
 /* "avx512", "avx2" or "baseline" (on Arm, NEON): the best that the host has, or a lesser one that
@@ -76,7 +80,7 @@ GG_CHECKED gg_concatenate(gg_target target, const gg_tensor *out, const gg_tenso
 
 /* ---- Fills ---- */
 
-/* Here `out` may repeat items. */
+/* Sets every item to `value`, converted as above. Here `out` may repeat items. */
 GG_CHECKED gg_fill(gg_target target, const gg_tensor *out, gg_scalar value);
 
 /* Ones on the diagonal of a matrix, zeros elsewhere. */
@@ -151,7 +155,8 @@ typedef enum gg_op {
 
 /* out = op(inputs), which are broadcast to its shape; any of them may be the same items as `out`.
  * They are converted to the arithmetic of `dtype`, and the result to the dtype of `out`. That
- * arithmetic is int64 for integers, float64 for GG_F64, and float32 for the other reals. */
+ * arithmetic is int64 for integers, float64 for GG_F64, and float32 for the other reals. Fails with
+ * GG_ERR_INVALID_ARGUMENT unless `count` is the number of inputs that `op` takes. */
 GG_CHECKED gg_map(gg_target target, gg_op op, gg_dtype dtype, const gg_tensor *out,
                   const gg_operand *inputs, size_t count);
 
@@ -219,6 +224,7 @@ typedef enum gg_distribution {
   GG_DISTRIBUTION_COUNT
 } gg_distribution;
 
+/* Fills `out` with independent draws. */
 GG_CHECKED gg_random(gg_target target, gg_generator *generator, gg_distribution distribution,
                      const gg_tensor *out, double a, double b);
 
@@ -234,7 +240,8 @@ GG_CHECKED gg_random_naturals(gg_target target, gg_generator *generator, const g
 GG_CHECKED gg_random_trials(gg_target target, gg_generator *generator, const gg_tensor *out,
                             const gg_tensor *chances);
 
-/* mask = 1 with chance `keep`, else 0; out = in * mask / keep. All three have one shape. */
+/* mask = 1 with chance `keep`, else 0; out = in * mask / keep. All three have one shape, and `in`
+ * is real. As on a card, `keep` is not checked. */
 GG_CHECKED gg_dropout(gg_target target, gg_generator *generator, const gg_tensor *out,
                       const gg_tensor *mask, const gg_tensor *in, double keep);
 

@@ -49,6 +49,10 @@ gg_size_text gg_format_size(uint64_t bytes);
 void *gg_host_calloc(size_t count, size_t size);
 void gg_host_free(void *memory);
 
+/* For tests. It gets 1 before each allocation, which fails if it returns false, and -1 for each
+ * free. */
+extern __attribute__((visibility("hidden"))) bool (*gg_host_hook)(int change);
+
 /* Makes room for `needed` items in a growing array; new room is zeroed. `items` points to the
  * array's pointer. On failure the array is unchanged. */
 GG_NODISCARD bool gg_host_reserve(void *items, size_t *capacity, size_t needed, size_t item_size);

@@ -1,6 +1,7 @@
 #include "base/os.h"
 
 #include <fcntl.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -12,6 +13,12 @@
 #define HUGE_PAGE (2 * GG_MIB)
 #define BILLION 1000000000u
 
+#ifdef MAP_NORESERVE
+#define UNTOUCHED (MAP_PRIVATE | MAP_ANON | MAP_NORESERVE)
+#else
+#define UNTOUCHED (MAP_PRIVATE | MAP_ANON)
+#endif
+
 static bool huge_pages = true;
 
 void gg_os_avoid_huge_pages(void) { huge_pages = false; }
@@ -22,14 +29,13 @@ void *gg_os_map(size_t size, bool inherited_by_children) {
   if (size > SIZE_MAX / 2) return NULL;
   size = gg_round_up(size, gg_os_page_size());
   size_t slack = huge_pages && size >= HUGE_PAGE ? HUGE_PAGE : 0;
-  char *mapped = mmap(NULL, size + slack, PROT_READ | PROT_WRITE,
-                      MAP_PRIVATE | MAP_ANON | MAP_NORESERVE, -1, 0);
+  char *mapped = mmap(NULL, size + slack, PROT_READ | PROT_WRITE, UNTOUCHED, -1, 0);
   if (mapped == MAP_FAILED) return NULL;
   size_t head = slack ? -(uintptr_t)mapped % HUGE_PAGE : 0;
   char *base = mapped + head;
   if (head) munmap(mapped, head);
   if (slack) munmap(base + size, slack - head);
-#ifdef __linux__
+#ifdef GG_LINUX
   if (size >= HUGE_PAGE) madvise(base, size, huge_pages ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
   if (!inherited_by_children) {
     madvise(base, size, MADV_DONTFORK);
@@ -44,10 +50,10 @@ void *gg_os_map(size_t size, bool inherited_by_children) {
 void gg_os_unmap(void *base, size_t size) { munmap(base, gg_round_up(size, gg_os_page_size())); }
 
 void gg_os_discard(void *base, size_t size) {
-#ifdef __linux__
+#ifdef GG_LINUX
   madvise(base, size, MADV_DONTNEED);
 #else
-  (void)mmap(base, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON | MAP_FIXED, -1, 0);
+  (void)mmap(base, size, PROT_READ | PROT_WRITE, UNTOUCHED | MAP_FIXED, -1, 0);
 #endif
 }
 
@@ -55,6 +61,8 @@ void gg_os_protect(uintptr_t begin, uintptr_t end, unsigned allowed) {
   int protection = (allowed & GG_READ ? PROT_READ : 0) | (allowed & GG_WRITE ? PROT_WRITE : 0);
   if (begin < end) mprotect((void *)begin, end - begin, protection);
 }
+
+#ifdef GG_LINUX
 
 /* The number after `label` at the start of a line, or `otherwise`. */
 static uint64_t read_figure(const char *folder, const char *name, const char *label,
@@ -125,13 +133,25 @@ uint64_t gg_os_untouched_bytes(uintptr_t begin, uintptr_t end) {
   return untouched;
 }
 
+#else
+
+uint64_t gg_os_available_memory(void) { return UINT64_MAX; }
+
+uint64_t gg_os_untouched_bytes(uintptr_t begin, uintptr_t end) {
+  (void)begin;
+  (void)end;
+  return 0;
+}
+
+#endif
+
 typedef struct shared_name {
   char text[48];
 } shared_name;
 
 static shared_name name_of(long pid, int file) {
   shared_name name;
-#ifdef __linux__
+#ifdef GG_LINUX
   snprintf(name.text, sizeof name.text, "/proc/%ld/fd/%d", pid, file);
 #else
   snprintf(name.text, sizeof name.text, "/ghostgpu-%ld-%d", pid, file);
@@ -140,7 +160,7 @@ static shared_name name_of(long pid, int file) {
 }
 
 static int create_shared(void) {
-#ifdef __linux__
+#ifdef GG_LINUX
   return memfd_create("ghostgpu", MFD_CLOEXEC);
 #else
   /* The name needs the descriptor, so that is taken first. */
@@ -169,7 +189,7 @@ int gg_os_shared_create(size_t size, uint64_t *out_identity) {
 }
 
 int gg_os_shared_open(long pid, int file, uint64_t identity) {
-#ifdef __linux__
+#ifdef GG_LINUX
   int opened = open(name_of(pid, file).text, O_RDWR | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
 #else
   int opened = shm_open(name_of(pid, file).text, O_RDWR, 0);
@@ -183,7 +203,7 @@ int gg_os_shared_open(long pid, int file, uint64_t identity) {
 }
 
 void gg_os_shared_close(int file) {
-#ifndef __linux__
+#ifndef GG_LINUX
   shm_unlink(name_of(getpid(), file).text);
 #endif
   close(file);
@@ -199,11 +219,13 @@ void *gg_os_shared_map(int file, size_t offset, size_t size, void *over) {
     mapped = mmap(over, size, access, MAP_SHARED | MAP_FIXED, file, (off_t)offset);
   }
   if (mapped == MAP_FAILED) return NULL;
-#ifdef __linux__
+#ifdef GG_LINUX
   madvise(mapped, size, MADV_DONTFORK);
 #endif
   return mapped;
 }
+
+bool gg_os_was_sent(int code) { return code <= 0 || code == SI_USER || code == SI_QUEUE; }
 
 static uint64_t read_clock(clockid_t clock) {
   struct timespec time;

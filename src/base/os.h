@@ -4,6 +4,10 @@
 
 #include "base/base.h"
 
+#if defined(__linux__) && !defined(GG_POSIX_ONLY)
+#define GG_LINUX
+#endif
+
 size_t gg_os_page_size(void);
 
 /* Address space that costs nothing until it is touched; NULL on failure. Large ranges are aligned
@@ -21,7 +25,7 @@ void gg_os_protect(uintptr_t begin, uintptr_t end, unsigned allowed);
  * where that cannot be known. */
 uint64_t gg_os_available_memory(void);
 
-/* How much of a range has no host page yet. */
+/* How much of a range has no host page yet; 0 where that cannot be known. */
 uint64_t gg_os_untouched_bytes(uintptr_t begin, uintptr_t end);
 
 /* A file of memory that goes away with its last user. Another process of the same user can open it
@@ -37,6 +41,9 @@ void *gg_os_shared_map(int file, size_t offset, size_t size, void *over);
 
 /* From now on a page that is touched costs one small page. */
 void gg_os_avoid_huge_pages(void);
+
+/* Whether a signal with this si_code came from a process, and not from a fault. */
+bool gg_os_was_sent(int code);
 
 uint64_t gg_os_now(void); /* monotonic nanoseconds */
 uint64_t gg_os_wall_microseconds(void);

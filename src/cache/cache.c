@@ -1,6 +1,7 @@
 /* A request's way through the cache, and a block's way back. */
 #include "cache/cache.h"
 
+#include <stdatomic.h>
 #include <string.h>
 
 #include "base/os.h"
@@ -15,7 +16,7 @@ static gg_tree allocated; /* on every device, by address */
 static gg_block *on_loan; /* freed, but other processes still have them */
 static gg_plugin plugin;
 static bool bypassed;
-static int release; /* 0 until started */
+static atomic_int release; /* 0 until started */
 
 int gg_torch_release(void) { return release; }
 
@@ -195,7 +196,7 @@ static gg_status alloc_direct(gg_stream *stream, size_t size, gg_block **out_blo
   void *address = NULL;
   gg_status status = GG_OK;
   if (!plugin.allocate)
-    status = gg_malloc(stream->device, size, &address);
+    status = gg_region_allocate(stream->device, size, &address);
   else if (!(address = plugin.allocate(size, stream->device, (void *)gg_stream_handle(stream))))
     status = gg_fail(GG_ERR_DEVICE_MEMORY,
                      "CUDA out of memory. The pluggable allocator returned "
@@ -245,8 +246,8 @@ static void wait_for_users(gg_block *block) {
   block->ready_at = 0;
   for (size_t i = 0; i < block->users.count; i++) {
     const gg_stream *user = block->users.items[i];
-    const gg_lane *lane = user->capture ? user->capture_lane : user->lane;
-    if (lane) gg_race_forget(block->address, block->size, &lane->clock);
+    const gg_clock *clock = gg_stream_clock(user);
+    if (clock) gg_race_forget(block->address, block->size, clock);
     block->ready_at = GG_MAX(block->ready_at, user->busy_until);
   }
   gg_host_free((void *)block->users.items);
@@ -321,7 +322,9 @@ gg_status gg_cache_share(const void *address, size_t size, gg_share *out_share) 
   gg_access whole = {.address = address, .item_size = size, .mode = GG_WRITE};
   GG_TRY(gg_deferred_make_way(&(gg_work){.accesses = &whole, .access_count = 1}));
   gg_block *block = gg_block_holding((uintptr_t)address);
-  if (block && (block->address != address || size > block->size))
+  const gg_region *region = gg_region_find(address);
+  if ((block && (block->address != address || size > block->size)) ||
+      (region && size > (size_t)(region->base + region->size - (const char *)address)))
     return gg_fail(GG_ERR_INVALID_ARGUMENT, "only a whole allocation can be shared");
   GG_TRY(gg_region_share(address, size, out_share));
   if (block) block->is_shared = true;

@@ -37,11 +37,17 @@ gg_status gg_pool_retain(int device, gg_pool_id id, const gg_pool_options *optio
   return GG_OK;
 }
 
+static bool is_routed_to(const gg_pool *pool) {
+  for (size_t i = 0; i < pool->cache->routes.count; i++)
+    if (pool->cache->routes.items[i].pool == pool) return true;
+  return false;
+}
+
 void gg_pools_reclaim(gg_cache *cache) {
   for (gg_pool **link = &cache->main.next; *link;) {
     gg_pool *pool = *link;
     if (!pool->references) gg_reclaim_pool(pool);
-    if (pool->references || pool->segment_count) {
+    if (pool->references || pool->segment_count || is_routed_to(pool)) {
       link = &pool->next;
     } else {
       *link = pool->next;
@@ -76,9 +82,9 @@ gg_status gg_pool_begin_route(int device, gg_pool_id id, gg_route_kind kind) {
   gg_stream *stream;
   GG_TRY(gg_cache_of(device, &cache));
   GG_TRY(gg_stream_current(device, &stream));
-  for (size_t i = 0; i < cache->routes.count; i++)
-    if (cache->routes.items[i].pool == find(cache, id))
-      return gg_fail(GG_ERR_STATE, "beginAllocateToPool: already recording to mempool_id");
+  const gg_pool *pool = find(cache, id);
+  if (pool && is_routed_to(pool))
+    return gg_fail(GG_ERR_STATE, "beginAllocateToPool: already recording to mempool_id");
   if (!GG_RESERVE(cache->routes, cache->routes.count + 1)) return gg_fail_host("a pool route");
   GG_TRY(gg_pool_retain(device, id, NULL));
   cache->routes.items[cache->routes.count++] = (gg_route){

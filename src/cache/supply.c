@@ -21,7 +21,8 @@ gg_status gg_supply_take(const gg_request *request, void **out_base) {
     *out_base = pretend(request->segment_size);
     return GG_OK;
   }
-  if (!pool->options.plugin.allocate) return gg_malloc(device, request->segment_size, out_base);
+  if (!pool->options.plugin.allocate)
+    return gg_region_allocate(device, request->segment_size, out_base);
   GG_TRY(gg_device_exchange(device, &previous));
   *out_base = pool->options.plugin.allocate(request->segment_size, device,
                                             (void *)gg_stream_handle(request->stream));

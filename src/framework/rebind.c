@@ -5,7 +5,7 @@
 #include "base/os.h"
 #include "ghostgpu_framework.h"
 
-#if defined(__linux__) && defined(__LP64__) && defined(__GLIBC__)
+#if defined(GG_LINUX) && defined(__LP64__) && defined(__GLIBC__)
 #include <link.h>
 
 static const void *dynamic_entry(const struct link_map *library, Elf64_Sxword tag) {

@@ -17,7 +17,7 @@ void gg_loop_begin(gg_loop *loop, int rank, const int64_t *sizes) {
 
 gg_status gg_loop_add(gg_loop *loop, const gg_tensor *tensor) {
   int operand = loop->operands++;
-  loop->data[operand] = tensor->data;
+  loop->data[operand] = gg_data_of(tensor);
   loop->dtypes[operand] = tensor->dtype;
   if (tensor->rank > loop->rank)
     return gg_fail(GG_ERR_INVALID_ARGUMENT, "a tensor of rank %d cannot be broadcast to rank %d",

@@ -32,6 +32,12 @@ typedef struct gg_loop {
   gg_axis axes[GG_MAX_RANK]; /* the innermost first */
 } gg_loop;
 
+/* An empty tensor may have no address, and C forbids even adding 0 to NULL. */
+GG_INLINE char *gg_data_of(const gg_tensor *tensor) {
+  static gg_item nowhere;
+  return tensor->data ? tensor->data : (void *)&nowhere;
+}
+
 /* A loop is built in this order: begin, add for each operand, sort if the order is free, finish. */
 void gg_loop_begin(gg_loop *loop, int rank, const int64_t *sizes);
 gg_status gg_loop_add(gg_loop *loop, const gg_tensor *tensor); /* broadcasts it */

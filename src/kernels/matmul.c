@@ -172,8 +172,11 @@ static gg_status matrix_of(const gg_tensor *tensor, const int64_t sizes[3], bool
       return gg_fail(GG_ERR_INVALID_ARGUMENT, "a matrix product needs size %lld, not %lld",
                      (long long)sizes[i], (long long)tensor->sizes[own]);
   }
-  *out = (matrix){
-      tensor->data, tensor->dtype, {sizes[1], sizes[2]}, {strides[1], strides[2]}, strides[0]};
+  *out = (matrix){gg_data_of(tensor),
+                  tensor->dtype,
+                  {sizes[1], sizes[2]},
+                  {strides[1], strides[2]},
+                  strides[0]};
   return GG_OK;
 }
 

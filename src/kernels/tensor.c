@@ -2,6 +2,7 @@
 
 #include "memory/memory.h"
 #include "race/footprint.h"
+#include "stream/stream.h"
 
 #define invalid(...) gg_fail(GG_ERR_INVALID_ARGUMENT, __VA_ARGS__)
 
@@ -13,18 +14,26 @@ static gg_status check(const gg_tensor *tensor, unsigned mode) {
     return invalid("a rank must be from 0 to %d, not %d", GG_MAX_RANK, tensor->rank);
   if (tensor->rank && !(tensor->sizes && tensor->strides))
     return invalid("a tensor of rank %d has no sizes or no strides", tensor->rank);
-  int64_t bytes = gg_item_size(tensor->dtype);
-  bool repeats = false;
+  /* Loops take a step past an axis's end, and multiply the sizes of an empty tensor too. */
+  const int64_t item_size = gg_item_size(tensor->dtype);
+  int64_t items = 1, reach = 1;
+  bool repeats = false, is_empty = false, overflows = false;
   for (int i = 0; i < tensor->rank; i++) {
-    if ((tensor->sizes[i] | tensor->strides[i]) < 0)
-      return invalid("axis %d has a negative size or stride", i);
-    if (__builtin_mul_overflow(bytes, tensor->sizes[i], &bytes))
-      return invalid("a tensor has too many items");
-    repeats |= tensor->sizes[i] > 1 && !tensor->strides[i];
+    int64_t size = tensor->sizes[i], stride = tensor->strides[i], along;
+    if ((size | stride) < 0) return invalid("axis %d has a negative size or stride", i);
+    is_empty |= !size;
+    repeats |= size > 1 && !stride;
+    overflows |= __builtin_mul_overflow(items, size + !size, &items);
+    overflows |= __builtin_mul_overflow(stride, size + !size, &along);
+    overflows |= __builtin_add_overflow(reach, along, &reach);
   }
-  if (!bytes) return GG_OK;
+  overflows |= __builtin_mul_overflow(items, item_size, &items);
+  overflows |= __builtin_mul_overflow(reach, item_size, &reach);
+  if (overflows || (uint64_t)reach > ~(uintptr_t)tensor->data)
+    return invalid("a tensor has too many items, or too long a stride");
+  if (is_empty) return GG_OK;
   GG_REQUIRE(tensor->data);
-  if ((uintptr_t)tensor->data & (uintptr_t)(gg_item_size(tensor->dtype) - 1))
+  if ((uintptr_t)tensor->data & (uintptr_t)(item_size - 1))
     return invalid("%p is not aligned for its dtype", tensor->data);
   if (repeats && (mode & (GG_WRITE | GG_MAY_REPEAT)) == GG_WRITE)
     return invalid("an output has a stride of 0");
@@ -68,6 +77,13 @@ gg_status gg_use_tensor(gg_uses *uses, const gg_tensor *tensor, unsigned mode) {
   }
   uses->count++;
   return GG_OK;
+}
+
+gg_status gg_submit_work(gg_target target, const gg_uses *uses, gg_work *work) {
+  if (target.name) work->name = target.name;
+  work->accesses = uses->accesses;
+  work->access_count = uses->count;
+  return gg_launch_from(target.stream, work, NULL);
 }
 
 gg_status gg_check_axis(const gg_tensor *tensor, int axis) {

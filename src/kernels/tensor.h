@@ -29,12 +29,7 @@ gg_status gg_check_same_shape(const gg_tensor *a, const gg_tensor *b);
 gg_status gg_check_real(const gg_tensor *tensor, const char *kernel);
 
 /* Completes `work`, whose name is the kernel's own, and launches it. */
-GG_INLINE gg_status gg_submit_work(gg_target target, const gg_uses *uses, gg_work *work) {
-  if (target.name) work->name = target.name;
-  work->accesses = uses->accesses;
-  work->access_count = uses->count;
-  return gg_launch(target.stream, work);
-}
+gg_status gg_submit_work(gg_target target, const gg_uses *uses, gg_work *work);
 
 /* `job` is a struct that a graph can copy. */
 #define gg_submit(target, uses, kernel, function, job) \

@@ -33,6 +33,8 @@ gg_status gg_copy(gg_stream *stream, void *to, const void *from, size_t size) {
   if (!size) return GG_OK;
   GG_REQUIRE(to);
   GG_REQUIRE(from);
+  if (size > PTRDIFF_MAX)
+    return gg_fail(GG_ERR_INVALID_ARGUMENT, "%zu bytes are more than any memory has", size);
   copy job = {to, from, size};
   gg_access accesses[2];
   gg_work work = {.name = "copy",

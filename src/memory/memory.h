@@ -7,13 +7,21 @@
 
 typedef struct gg_sharing gg_sharing;
 
+/* Who may free a region. */
+typedef enum gg_keeper {
+  GG_KEPT_BY_CORE,   /* the caching allocator, or for received memory gg_give_back */
+  GG_KEPT_BY_CALLER, /* gg_free */
+  GG_BORROWED,       /* gg_unpin: it is the caller's own memory, pinned in place */
+  GG_PINNED_IN_USE   /* gg_pinned_free */
+} gg_keeper;
+
 typedef struct gg_region {
   gg_node node; /* by end address */
   char *base;
   size_t size;
-  uint64_t charged;    /* against the card's capacity */
-  int place;           /* a device or GG_PINNED */
-  bool borrowed;       /* the caller's own memory, pinned in place */
+  uint64_t charged; /* against the card's capacity */
+  int place;        /* a device or GG_PINNED */
+  gg_keeper keeper;
   gg_sharing *sharing; /* set if another process may have it mapped, or owns it */
 } gg_region;
 
@@ -23,7 +31,10 @@ gg_status gg_region_add(gg_region wanted);
 /* The region that holds `address`, or NULL. */
 gg_region *gg_region_find(const void *address);
 
-/* Device address space that is charged to the card piece by piece. Freed with gg_free. */
+/* gg_malloc, for memory that only gg_region_release frees. */
+gg_status gg_region_allocate(int device, size_t size, void **out_address);
+
+/* Device address space that is charged to the card piece by piece. */
 gg_status gg_region_reserve(int device, size_t size, void **out_address);
 gg_status gg_region_commit(void *address, size_t size);
 void gg_region_decommit(void *address, size_t size);

@@ -41,14 +41,16 @@ gg_status gg_pinned_alloc(size_t size, void **out_address) {
     count(&stats.allocations, &stats.allocated_bytes, size_class, 1);
     block_count[size_class]++;
   }
+  gg_region_find(*out_address)->keeper = GG_PINNED_IN_USE;
   count(&stats.active_requests, &stats.active_bytes, size_class, 1);
   return GG_OK;
 }
 
 void gg_pinned_free(void *address) {
   GG_LOCKED;
-  const gg_region *region = gg_region_find(address);
-  if (!region) return;
+  gg_region *region = gg_region_find(address);
+  if (!region || region->base != address || region->keeper != GG_PINNED_IN_USE) return;
+  region->keeper = GG_KEPT_BY_CORE;
   int size_class = gg_log2(region->size);
   /* PyTorch holds a block back until the copies that use it are over, so reuse is no race. */
   gg_race_forget(address, region->size, NULL);
@@ -61,7 +63,7 @@ gg_status gg_pinned_empty(void) {
   for (int size_class = 0; size_class < SIZE_CLASSES; size_class++) {
     while (spare[size_class].count) {
       uint64_t started = gg_os_now();
-      GG_TRY(gg_free(spare[size_class].items[--spare[size_class].count]));
+      gg_region_release(spare[size_class].items[--spare[size_class].count]);
       add_duration(&stats.host_free_time, started);
       count(&stats.allocations, &stats.allocated_bytes, size_class, -1);
       block_count[size_class]--;

@@ -45,8 +45,7 @@ static gg_status map_region(gg_region wanted, void **out_address) {
   return status;
 }
 
-gg_status gg_malloc(int device, size_t size, void **out_address) {
-  GG_REQUIRE(out_address);
+static gg_status allocate(int device, size_t size, gg_keeper keeper, void **out_address) {
   *out_address = NULL;
   GG_LOCKED;
   GG_TRY(gg_device_activate(device));
@@ -55,9 +54,19 @@ gg_status gg_malloc(int device, size_t size, void **out_address) {
   uint64_t charged = gg_round_up(GG_MIN(size, SIZE_MAX / 2), size > GG_MIB ? 2 * GG_MIB : 512);
   GG_TRY(gg_device_charge(device, charged));
   gg_status status =
-      map_region((gg_region){.size = size, .charged = charged, .place = device}, out_address);
+      map_region((gg_region){.size = size, .charged = charged, .place = device, .keeper = keeper},
+                 out_address);
   if (status != GG_OK) gg_device_refund(device, charged);
   return status;
+}
+
+gg_status gg_malloc(int device, size_t size, void **out_address) {
+  GG_REQUIRE(out_address);
+  return allocate(device, size, GG_KEPT_BY_CALLER, out_address);
+}
+
+gg_status gg_region_allocate(int device, size_t size, void **out_address) {
+  return allocate(device, size, GG_KEPT_BY_CORE, out_address);
 }
 
 gg_status gg_malloc_pinned(size_t size, void **out_address) {
@@ -65,7 +74,8 @@ gg_status gg_malloc_pinned(size_t size, void **out_address) {
   *out_address = NULL;
   GG_LOCKED;
   GG_TRY(gg_device_check(0));
-  return size ? map_region((gg_region){.size = size, .place = GG_PINNED}, out_address) : GG_OK;
+  gg_region wanted = {.size = size, .place = GG_PINNED, .keeper = GG_KEPT_BY_CALLER};
+  return size ? map_region(wanted, out_address) : GG_OK;
 }
 
 gg_status gg_region_reserve(int device, size_t size, void **out_address) {
@@ -94,7 +104,7 @@ void gg_region_release(void *address) {
   if (on_device) gg_device_drain(region->place);
   gg_race_forget(region->base, region->size, NULL);
   /* A forked child has no device memory, and may have mapped something else there. */
-  if (!region->borrowed && !(on_device && gg_is_forked()))
+  if (region->keeper != GG_BORROWED && !(on_device && gg_is_forked()))
     gg_deferred_unmap(region->base, region->size);
   gg_sharing_end(region->sharing);
   if (on_device) gg_device_refund(region->place, region->charged);
@@ -103,17 +113,19 @@ void gg_region_release(void *address) {
   release_count++;
 }
 
-static gg_status release_checked(void *address, bool borrowed) {
+static gg_status release_checked(void *address, gg_keeper keeper) {
   GG_LOCKED;
   const gg_region *region = gg_region_find(address);
-  if (!region || region->base != address || region->borrowed != borrowed)
+  if (!region || region->base != address || region->keeper != keeper)
     return gg_fail(GG_ERR_INVALID_ARGUMENT, "%p is not the start of %s", address,
-                   borrowed ? "a pinned range" : "a live allocation");
+                   keeper == GG_BORROWED ? "a pinned range" : "a live allocation of the caller's");
   gg_region_release(address);
   return GG_OK;
 }
 
-gg_status gg_free(void *address) { return address ? release_checked(address, false) : GG_OK; }
+gg_status gg_free(void *address) {
+  return address ? release_checked(address, GG_KEPT_BY_CALLER) : GG_OK;
+}
 
 gg_status gg_pin(void *address, size_t size) {
   GG_REQUIRE(address);
@@ -122,8 +134,8 @@ gg_status gg_pin(void *address, size_t size) {
   uintptr_t end = (uintptr_t)address + size;
   if (end <= (uintptr_t)address || (next && (uintptr_t)next->base < end))
     return gg_fail(GG_ERR_INVALID_ARGUMENT, "the range is empty, or is already pinned");
-  gg_region wanted = {.base = address, .size = size, .place = GG_PINNED, .borrowed = true};
+  gg_region wanted = {.base = address, .size = size, .place = GG_PINNED, .keeper = GG_BORROWED};
   return gg_region_add(wanted);
 }
 
-gg_status gg_unpin(void *address) { return release_checked(address, true); }
+gg_status gg_unpin(void *address) { return release_checked(address, GG_BORROWED); }

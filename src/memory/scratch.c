@@ -6,18 +6,19 @@
 #define MOST_KEPT (512 * GG_MIB)
 
 typedef struct chunk {
-  gg_node node; /* by address when lent, by size when spare */
+  gg_node node;   /* by address when lent, by size when spare */
+  gg_node by_age; /* when spare */
   void *base;
   size_t size;
-  uint64_t last_used;
 } chunk;
 
-static gg_tree lent, spare;
+static gg_tree lent, spare, ages;
 static size_t spare_bytes;
 static uint64_t use_count;
 
 static void take_spare(chunk *taken) {
   gg_tree_remove(&spare, &taken->node);
+  gg_tree_remove(&ages, &taken->by_age);
   spare_bytes -= taken->size;
 }
 
@@ -27,9 +28,8 @@ static void drop(chunk *unwanted) {
 }
 
 static void trim_to(size_t bytes) {
-  for (chunk *oldest; spare_bytes > bytes && (oldest = gg_tree_first(&spare));) {
-    for (chunk *c = oldest; c; c = gg_tree_above(&spare, c->node.key))
-      if (c->last_used < oldest->last_used) oldest = c;
+  for (char *age; spare_bytes > bytes && (age = gg_tree_first(&ages));) {
+    chunk *oldest = (chunk *)(age - offsetof(chunk, by_age));
     take_spare(oldest);
     drop(oldest);
   }
@@ -59,7 +59,7 @@ static gg_status new_chunk(size_t size, chunk **out_chunk) {
 gg_status gg_scratch_alloc(size_t size, void **out_address) {
   GG_LOCKED;
   chunk *found = gg_tree_at_least(&spare, (gg_key){{size}});
-  if (found && found->size / 2 <= size)
+  if (found && found->size / 2 <= GG_MAX(size, gg_os_page_size()))
     take_spare(found);
   else
     GG_TRY(new_chunk(GG_MAX(size, 1), &found));
@@ -77,9 +77,9 @@ bool gg_scratch_free(void *address) {
     drop(found);
     return true;
   }
-  found->last_used = ++use_count;
+  gg_tree_insert(&ages, &found->by_age, (gg_key){{++use_count}});
   /* Of equal sizes the latest comes first: it is the likeliest to be in the processor's cache. */
-  gg_tree_insert(&spare, &found->node, (gg_key){{found->size, ~found->last_used}});
+  gg_tree_insert(&spare, &found->node, (gg_key){{found->size, ~use_count}});
   spare_bytes += found->size;
   trim_to(MOST_KEPT);
   return true;

@@ -121,7 +121,8 @@ static bool resolve_fault(uintptr_t address) {
 
 static void on_fault(int number, siginfo_t *info, void *context) {
   int saved = errno;
-  bool sent = info->si_code <= 0, resolved = !sent && resolve_fault((uintptr_t)info->si_addr);
+  bool sent = gg_os_was_sent(info->si_code);
+  bool resolved = !sent && resolve_fault((uintptr_t)info->si_addr);
   errno = saved;
   if (resolved) return;
   (void)context;
@@ -154,7 +155,7 @@ static bool pages_of(const gg_access *access, guard *out) {
   size_t page = gg_os_page_size();
   uintptr_t first = (uintptr_t)region->base, last = first + region->size;
   first = gg_round_up(first, page);
-  last = region->borrowed ? last / page * page : gg_round_up(last, page);
+  last = region->keeper == GG_BORROWED ? last / page * page : gg_round_up(last, page);
   out->begin = GG_MAX(out->use.bytes.begin / page * page, first);
   out->end = GG_MIN(gg_round_up(out->use.bytes.end, page), last);
   return out->begin < out->end;

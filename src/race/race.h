@@ -11,9 +11,16 @@
 #include "ghostgpu_framework.h"
 #include "race/footprint.h"
 
-typedef GG_VECTOR(uint64_t) gg_clock; /* indexed by lane; missing entries are 0 */
-
 typedef struct gg_lane gg_lane;
+
+typedef struct gg_moment {
+  gg_lane *lane;
+  uint64_t tick;
+} gg_moment;
+
+/* In the order of the lanes' ids. Moments that are done may be left out, so a clock's length does
+ * not grow with the number of streams. */
+typedef GG_VECTOR(gg_moment) gg_clock;
 
 /* One access of one launch. */
 typedef struct gg_use {
@@ -25,8 +32,14 @@ typedef struct gg_use {
   gg_lane *lane; /* NULL for the host */
 } gg_use;
 
+/* From the first byte of some uses to their last. Without any, `end` is 0. */
+typedef struct gg_extent {
+  uintptr_t begin, end;
+} gg_extent;
+
 /* What a lane has used and may still be using. */
 typedef struct gg_shadow {
+  gg_extent read, written;
   GG_VECTOR(gg_use) log; /* recent uses, indexed only when another lane needs to look */
   gg_tree index;
   size_t indexed;
@@ -34,7 +47,7 @@ typedef struct gg_shadow {
 } gg_shadow;
 
 struct gg_lane {
-  size_t id;
+  size_t id, busy_at; /* the latter is its place among the busy lanes */
   uint64_t tick, done;
   uint64_t capture; /* lanes race only with those of the same capture, or of none (0) */
   gg_clock clock;
@@ -54,14 +67,28 @@ gg_status gg_lane_advance(gg_lane *lane);
 gg_lane *const *gg_busy_lanes(size_t *out_count);
 uint64_t gg_current_tick(void);
 
+/* Where the lane's moment is, or would go. */
+static inline size_t gg_clock_place(const gg_clock *clock, const gg_lane *lane) {
+  size_t first = 0, end = clock->count;
+  while (first < end) {
+    size_t middle = first + (end - first) / 2;
+    if (clock->items[middle].lane->id < lane->id)
+      first = middle + 1;
+    else
+      end = middle;
+  }
+  return first;
+}
+
 static inline uint64_t gg_clock_at(const gg_clock *clock, const gg_lane *lane) {
-  return lane->id < clock->count ? clock->items[lane->id] : 0;
+  size_t at = gg_clock_place(clock, lane);
+  return at < clock->count && clock->items[at].lane == lane ? clock->items[at].tick : 0;
 }
 
 gg_status gg_clock_join(gg_clock *into, const gg_clock *from);
 
 /* The host has seen everything up to `clock` finish. */
-void gg_clock_complete(const gg_clock *clock);
+void gg_clock_complete(gg_clock *clock);
 
 /* ---- shadow.c ---- */
 

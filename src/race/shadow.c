@@ -7,7 +7,7 @@
 
 #include "race/race.h"
 
-enum { LOG_SIZE = 2048, MOST_INDEXED = 1 << 16 };
+enum { LOG_SIZE = 2048, ALL_LOGS_SIZE = 4 * LOG_SIZE, MOST_INDEXED = 1 << 16 };
 
 typedef struct entry {
   gg_node node;
@@ -32,7 +32,20 @@ static void drop(gg_shadow *shadow, entry *unwanted) {
 
 void gg_shadow_clear(gg_shadow *shadow) {
   while (shadow->index.root) drop(shadow, (entry *)shadow->index.root);
-  shadow->log.count = shadow->size_classes = 0;
+  shadow->log.count = shadow->size_classes = shadow->read.end = shadow->written.end = 0;
+}
+
+static void widen(gg_extent *extent, const gg_footprint *bytes) {
+  extent->begin = extent->end ? GG_MIN(extent->begin, bytes->begin) : bytes->begin;
+  extent->end = GG_MAX(extent->end, bytes->end);
+}
+
+static bool reaches(const gg_extent *extent, uintptr_t begin, uintptr_t end) {
+  return begin < extent->end && extent->begin < end;
+}
+
+static bool may_conflict(const gg_shadow *shadow, uintptr_t begin, uintptr_t end, bool writes) {
+  return reaches(&shadow->written, begin, end) || (writes && reaches(&shadow->read, begin, end));
 }
 
 /* Drops the entries up to `tick`, and returns the mean tick of the rest. */
@@ -48,8 +61,8 @@ static uint64_t drop_up_to(gg_shadow *shadow, uint64_t tick) {
   return shadow->indexed ? (uint64_t)(sum / (double)shadow->indexed) + 1 : tick;
 }
 
-/* Without memory, or past MOST_INDEXED, uses are forgotten, the oldest first. */
-static void index_log(gg_lane *lane) {
+/* Past MOST_INDEXED, uses are forgotten, the oldest first. On failure the log is kept. */
+static gg_status index_log(gg_lane *lane) {
   gg_shadow *shadow = &lane->shadow;
   for (size_t i = 0; i < shadow->log.count; i++) {
     const gg_use *use = &shadow->log.items[i];
@@ -57,7 +70,7 @@ static void index_log(gg_lane *lane) {
     gg_key key = key_of(use);
     entry *found = gg_tree_at_least(&shadow->index, key);
     if (!found || memcmp(&found->node.key, &key, sizeof key) != 0) {
-      if (!(found = gg_host_calloc(1, sizeof *found))) break;
+      if (!(found = gg_host_calloc(1, sizeof *found))) return gg_fail_host("race detection");
       gg_tree_insert(&shadow->index, &found->node, key);
       shadow->size_classes |= (uint64_t)1 << key.part[0];
       shadow->indexed++;
@@ -65,9 +78,10 @@ static void index_log(gg_lane *lane) {
     found->use = *use;
   }
   shadow->log.count = 0;
-  if (shadow->indexed <= MOST_INDEXED) return;
+  if (shadow->indexed <= MOST_INDEXED) return GG_OK;
   uint64_t tick = lane->done;
   while (shadow->indexed > MOST_INDEXED / 2) tick = drop_up_to(shadow, tick);
+  return GG_OK;
 }
 
 /* The next entry after `from` (or the first) whose span meets [begin, end). */
@@ -101,25 +115,27 @@ static bool conflict(const gg_use *a, const gg_use *b) {
 }
 
 /* Reports the latest use on `other` that `use` is not ordered after and conflicts with. */
-static void check_against(gg_lane *other, const gg_use *use) {
+static gg_status check_against(gg_lane *other, const gg_use *use) {
   uint64_t seen = gg_clock_at(&use->lane->clock, other), ordered = GG_MAX(seen, other->done);
-  if (other->capture != use->lane->capture || other->tick <= ordered) return;
-  index_log(other);
+  if (other->capture != use->lane->capture || other->tick <= ordered) return GG_OK;
+  GG_TRY(index_log(other));
   const gg_use *latest = NULL;
   const gg_shadow *shadow = &other->shadow;
   for (const entry *e = next_near(shadow, use->bytes.begin, use->bytes.end, NULL); e;
        e = next_near(shadow, use->bytes.begin, use->bytes.end, &e->node.key))
     if (e->use.tick > (latest ? latest->tick : ordered) && conflict(&e->use, use)) latest = &e->use;
   if (latest) gg_race_report(latest, use);
+  return GG_OK;
 }
 
 gg_status gg_race_track(gg_lane *lane, const gg_work *work, const gg_site *site) {
   gg_shadow *shadow = &lane->shadow;
-  if (shadow->log.count >= LOG_SIZE) index_log(lane);
-  if (!GG_RESERVE(shadow->log, shadow->log.count + work->access_count))
-    return gg_fail_host("race detection");
   size_t busy_count;
   gg_lane *const *busy = gg_busy_lanes(&busy_count);
+  if (shadow->log.count >= LOG_SIZE || shadow->log.count * busy_count >= ALL_LOGS_SIZE)
+    GG_TRY(index_log(lane));
+  if (!GG_RESERVE(shadow->log, shadow->log.count + work->access_count))
+    return gg_fail_host("race detection");
   for (size_t i = 0; i < work->access_count; i++) {
     gg_use *use = &shadow->log.items[shadow->log.count];
     if (!gg_footprint_of(&work->accesses[i], &use->bytes)) continue;
@@ -129,27 +145,36 @@ gg_status gg_race_track(gg_lane *lane, const gg_work *work, const gg_site *site)
     use->site = site;
     use->lane = lane;
     shadow->log.count++;
+    const uintptr_t begin = use->bytes.begin, end = use->bytes.end;
+    const bool writes = use->mode & GG_WRITE;
+    widen(writes ? &shadow->written : &shadow->read, &use->bytes);
     for (size_t k = 0; k < busy_count; k++)
-      if (busy[k] != lane) check_against(busy[k], use);
+      if (busy[k] != lane && may_conflict(&busy[k]->shadow, begin, end, writes))
+        GG_TRY(check_against(busy[k], use));
   }
   return GG_OK;
 }
 
+static void forget_up_to(gg_lane *lane, uint64_t tick, uintptr_t begin, uintptr_t end) {
+  gg_shadow *shadow = &lane->shadow;
+  if (tick <= lane->done || !may_conflict(shadow, begin, end, true)) return;
+  if (index_log(lane) != GG_OK) shadow->log.count = 0; /* to forget more invents no race */
+  gg_key key;
+  for (entry *e = next_near(shadow, begin, end, NULL); e; e = next_near(shadow, begin, end, &key)) {
+    key = e->node.key;
+    if (e->use.tick <= tick) drop(shadow, e);
+  }
+}
+
 void gg_race_forget(const void *address, size_t size, const gg_clock *clock) {
   uintptr_t begin = (uintptr_t)address, end = begin + size;
+  if (clock) {
+    for (size_t i = 0; i < clock->count; i++)
+      forget_up_to(clock->items[i].lane, clock->items[i].tick, begin, end);
+    return;
+  }
   size_t busy_count;
   gg_lane *const *busy = gg_busy_lanes(&busy_count);
-  for (size_t k = 0; k < busy_count; k++) {
-    uint64_t last = clock ? gg_clock_at(clock, busy[k]) : UINT64_MAX;
-    if (last <= busy[k]->done) continue;
-    gg_shadow *shadow = &busy[k]->shadow;
-    index_log(busy[k]);
-    gg_key key;
-    for (entry *e = next_near(shadow, begin, end, NULL); e;
-         e = next_near(shadow, begin, end, &key)) {
-      key = e->node.key;
-      if (e->use.tick <= last) drop(shadow, e);
-    }
-  }
-  if (!clock) gg_guard_forget(begin, end);
+  for (size_t i = 0; i < busy_count; i++) forget_up_to(busy[i], UINT64_MAX, begin, end);
+  gg_guard_forget(begin, end);
 }

@@ -81,7 +81,7 @@ static void choose_in_rows(void *context, int64_t begin, int64_t end) {
 static gg_status run_choices(void *context) {
   const choices_job *job = context;
   const uint64_t rounds = (uint64_t)(job->rows + GRID_ROWS - 1) / GRID_ROWS;
-  choices_run run = {job, gg_generator_advance(job->drawer.generator, 4 * rounds)};
+  choices_run run = {job, gg_generator_take(job->drawer.generator, 4 * rounds)};
   gg_parallel(job->rows, GG_GRAIN / (job->columns + 16 * job->samples) + 1, choose_in_rows, &run);
   if (run.status == GG_OK) return GG_OK;
   if (run.status == GG_ERR_HOST_MEMORY) return gg_fail_host("a row of weights");
@@ -92,7 +92,7 @@ static gg_status run_choices(void *context) {
 
 static gg_span span_of(const gg_tensor *matrix) {
   const int64_t size = gg_item_size(matrix->dtype);
-  return (gg_span){matrix->data, matrix->strides[1] * size, matrix->strides[0] * size};
+  return (gg_span){gg_data_of(matrix), matrix->strides[1] * size, matrix->strides[0] * size};
 }
 
 gg_status gg_random_choices(gg_target target, gg_generator *generator, const gg_tensor *out,

@@ -111,7 +111,7 @@ static void draw_pieces(const gg_drawer *drawer, const gg_recipe *recipe, const 
   const int axis = axis_to_split(loop);
   if (axis < 0) {
     const gg_grid grid = gg_grid_for(loop->count, drawer->most_threads);
-    gg_draw(gg_generator_advance(drawer->generator, gg_grid_words(&grid, recipe->per_call)), &grid,
+    gg_draw(gg_generator_take(drawer->generator, gg_grid_words(&grid, recipe->per_call)), &grid,
             recipe, store, &(sink){loop, recipe->arithmetic});
     return;
   }
@@ -128,7 +128,7 @@ static void draw_pieces(const gg_drawer *drawer, const gg_recipe *recipe, const 
 void gg_draw_into(const gg_drawer *drawer, const gg_recipe *recipe, const gg_loop *loop) {
   if (axis_to_split(loop) >= 0) { /* the whole has taken its step by then, and leaves it unused */
     const gg_grid grid = gg_grid_for(loop->count, drawer->most_threads);
-    gg_generator_advance(drawer->generator, gg_grid_words(&grid, recipe->per_call));
+    gg_generator_take(drawer->generator, gg_grid_words(&grid, recipe->per_call));
   }
   draw_pieces(drawer, recipe, loop);
 }
@@ -137,12 +137,12 @@ static void *keep_job(void *context) {
   const gg_drawer *job = context;
   void *kept = gg_host_calloc(1, job->job_size);
   if (!kept) return NULL;
-  gg_generator_retain(job->generator);
+  gg_generator_hold(job->generator);
   return memcpy(kept, job, job->job_size);
 }
 
 static void release_job(void *kept) {
-  gg_generator_release(((gg_drawer *)kept)->generator);
+  gg_generator_drop(((gg_drawer *)kept)->generator);
   gg_host_free(kept);
 }
 
@@ -157,7 +157,7 @@ static gg_status most_threads_of(gg_stream *stream, int64_t *out_threads) {
 gg_status gg_submit_draw(gg_target target, const gg_uses *uses, const char *kernel,
                          gg_status (*run)(void *job), gg_generator *generator, gg_drawer *job,
                          size_t job_size) {
-  GG_REQUIRE(generator);
+  GG_TRY(gg_generator_check(generator));
   *job = (gg_drawer){.generator = generator, .job_size = job_size};
   GG_TRY(most_threads_of(target.stream, &job->most_threads));
   if (!gg_access_span(&uses->accesses[0])) return GG_OK;

@@ -1,39 +1,72 @@
-#include "base/base.h"
+#include "base/handles.h"
+#include "random/random.h"
 
 struct gg_generator {
-  int references;
+  gg_handle handle;
+  int64_t references; /* the callers' */
   gg_generator_state state;
 };
 
+static gg_handle_table generators = {"generator", sizeof(gg_generator)};
+static gg_spare_handles spare;
+
+gg_status gg_generator_check(const gg_generator *generator) {
+  GG_LOCKED;
+  return gg_handle_check(&generators, generator);
+}
+
 gg_status gg_generator_create(uint64_t seed, gg_generator **out_generator) {
   GG_REQUIRE(out_generator);
-  *out_generator = gg_host_calloc(1, sizeof **out_generator);
-  if (!*out_generator) return gg_fail_host("a generator");
-  **out_generator = (gg_generator){.references = 1, .state = {.seed = seed}};
+  *out_generator = NULL;
+  GG_LOCKED;
+  void *made;
+  GG_TRY(gg_handle_open(&generators, &spare, &made));
+  gg_generator *generator = *out_generator = made;
+  generator->references = 1;
+  generator->state.seed = seed;
   return GG_OK;
+}
+
+void gg_generator_hold(gg_generator *generator) {
+  GG_LOCKED;
+  generator->handle.holds++;
+}
+
+void gg_generator_drop(gg_generator *generator) {
+  GG_LOCKED;
+  gg_handle_drop(&spare, &generator->handle);
 }
 
 void gg_generator_retain(gg_generator *generator) {
   GG_LOCKED;
-  generator->references++;
+  if (gg_handle_is_usable(&generators, generator, __func__)) generator->references++;
 }
 
 void gg_generator_release(gg_generator *generator) {
   GG_LOCKED;
-  if (generator && --generator->references == 0) gg_host_free(generator);
+  if (!generator || !gg_handle_is_usable(&generators, generator, __func__)) return;
+  if (--generator->references) return;
+  gg_handle_revoke(&generators, &generator->handle);
+  gg_generator_drop(generator);
 }
 
 gg_status gg_generator_set(gg_generator *generator, gg_generator_state state) {
-  GG_REQUIRE(generator);
-  if (state.offset % 4) return gg_fail(GG_ERR_INVALID_ARGUMENT, "offset must be a multiple of 4");
   GG_LOCKED;
+  GG_TRY(gg_generator_check(generator));
+  if (state.offset % 4) return gg_fail(GG_ERR_INVALID_ARGUMENT, "offset must be a multiple of 4");
   generator->state = state;
   return GG_OK;
 }
 
-gg_generator_state gg_generator_advance(gg_generator *generator, uint64_t words) {
+gg_generator_state gg_generator_take(gg_generator *generator, uint64_t words) {
   GG_LOCKED;
   gg_generator_state before = generator->state;
   generator->state.offset += (words + 3) / 4 * 4;
   return before;
+}
+
+gg_generator_state gg_generator_advance(gg_generator *generator, uint64_t words) {
+  GG_LOCKED;
+  if (!gg_handle_is_usable(&generators, generator, __func__)) return (gg_generator_state){0};
+  return gg_generator_take(generator, words);
 }

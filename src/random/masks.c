@@ -69,7 +69,7 @@ static gg_status run_dropout(void *context) {
   /* Older releases step as if a thread took four words at a time, also when it takes eight. */
   const bool steps_wide = job->width == 8 && gg_torch_release() >= FIRST_TO_STEP_PAST_WIDE_DROPOUT;
   const uint64_t words = steps_wide ? 2 * gg_grid_words(&grid, 8) : gg_grid_words(&grid, 4);
-  gg_draw(gg_generator_advance(job->drawer.generator, words), &grid, &recipe, take_draws, &run);
+  gg_draw(gg_generator_take(job->drawer.generator, words), &grid, &recipe, take_draws, &run);
   return GG_OK;
 }
 
@@ -124,7 +124,7 @@ static gg_status run_trials(void *context) {
   const gg_recipe recipe = {.kind = GG_UNIT, .per_call = 4, .arithmetic = GG_F32};
   gg_grid grid = gg_grid_for(job->loop.count, INT64_MAX);
   grid.width = 4;
-  gg_draw(gg_generator_advance(job->drawer.generator, WORDS), &grid, &recipe, take_draws, &run);
+  gg_draw(gg_generator_take(job->drawer.generator, WORDS), &grid, &recipe, take_draws, &run);
   return run.failed ? gg_fail(GG_ERR_DEVICE_ASSERT, "a probability is not in [0, 1]") : GG_OK;
 }
 

@@ -83,7 +83,7 @@ static gg_status run_permutation(void *context) {
   int32_t *items = (int32_t *)(keys + 2 * count);
   draw_keys(&job->drawer, bits, (keyed){keys, items}, count);
   keyed sorted = sort((keyed){keys, items}, (keyed){keys + count, items + count}, count, bits);
-  shuffle_ties(gg_generator_advance(job->drawer.generator, (uint64_t)count), sorted, count);
+  shuffle_ties(gg_generator_take(job->drawer.generator, (uint64_t)count), sorted, count);
   gg_loop_write(&job->loop, 0, GG_I32, sorted.items, count);
   gg_scratch_free(scratch);
   return GG_OK;

@@ -64,6 +64,12 @@ void gg_draw(gg_generator_state state, const gg_grid *grid, const gg_recipe *rec
 /* Word `index` of one thread's stream. */
 uint32_t gg_philox_word(gg_generator_state state, uint64_t thread, uint64_t index);
 
+/* For work, whose generator was checked at its launch, and may be one that only a graph holds. */
+gg_status gg_generator_check(const gg_generator *generator);
+gg_generator_state gg_generator_take(gg_generator *generator, uint64_t words);
+void gg_generator_hold(gg_generator *generator);
+void gg_generator_drop(gg_generator *generator);
+
 /* The first member of every job that draws. */
 typedef struct gg_drawer {
   gg_generator *generator;

@@ -16,12 +16,21 @@ uint64_t gg_stream_capture_id(const gg_stream *stream) {
 }
 
 bool gg_stream_is_capturing(const gg_stream *stream) {
+  GG_LOCKED;
   return gg_stream_check(stream) == GG_OK && !stream->is_default && gg_stream_capture_id(stream);
 }
 
 gg_status gg_capture_check(const gg_capture *capture) {
   if (!capture->spoilt) return GG_OK;
   return gg_fail(GG_ERR_CAPTURE_INVALIDATED, "an earlier error has spoilt this capture");
+}
+
+gg_capture *gg_capture_of_blocking_stream(int device) {
+  for (gg_capture *capture = captures; capture; capture = capture->next)
+    for (size_t i = 0; i < capture->streams.count; i++)
+      if (capture->streams.items[i]->is_blocking && capture->streams.items[i]->device == device)
+        return capture;
+  return NULL;
 }
 
 gg_status gg_capture_permit(int device, const char *what) {
@@ -76,14 +85,12 @@ gg_status gg_capture_begin(gg_stream *stream, gg_capture_mode mode) {
 
   gg_capture *capture = gg_host_calloc(1, sizeof *capture);
   if (!capture) return gg_fail_host("a capture");
-  *capture = (gg_capture){.id = ++last_id,
-                          .mode = mode,
-                          .thread = pthread_self(),
-                          .graph = gg_host_calloc(1, sizeof(gg_graph)),
-                          .next = captures};
+  *capture =
+      (gg_capture){.id = ++last_id, .mode = mode, .thread = pthread_self(), .next = captures};
   captures = capture;
-  gg_status status = capture->graph ? gg_capture_join(capture, stream) : gg_fail_host("a graph");
-  if (status != GG_OK) gg_host_free(disband(capture));
+  gg_status status = gg_graph_create(&capture->graph);
+  if (status == GG_OK) status = gg_capture_join(capture, stream);
+  if (status != GG_OK) gg_graph_destroy(disband(capture));
   return status;
 }
 

@@ -2,27 +2,47 @@
 #include "stream/stream.h"
 #include "timeline/timeline.h"
 
-static gg_status check_event(const gg_event *event) {
-  return event ? GG_OK : gg_fail(GG_ERR_INVALID_HANDLE, "the event is NULL");
-}
+static gg_handle_table events = {"event", sizeof(gg_event)};
+static gg_spare_handles spare;
+
+static gg_status check_event(const gg_event *event) { return gg_handle_check(&events, event); }
 
 gg_status gg_event_create(gg_event **out_event) {
   GG_REQUIRE(out_event);
-  *out_event = gg_host_calloc(1, sizeof **out_event);
-  if (!*out_event) return gg_fail_host("an event");
-  (*out_event)->references = 1;
+  *out_event = NULL;
+  GG_LOCKED;
+  void *made;
+  GG_TRY(gg_handle_open(&events, &spare, &made));
+  *out_event = made;
   return GG_OK;
+}
+
+static void *keep_event(void *event) {
+  GG_LOCKED;
+  ((gg_event *)event)->handle.holds++;
+  return event;
+}
+
+static void release_event(void *kept) {
+  GG_LOCKED;
+  gg_event *event = kept;
+  if (!gg_handle_drop(&spare, &event->handle)) return;
+  gg_shared_page_close(&event->shared);
+  gg_host_free(event->clock.items);
+  *event = (gg_event){.handle = event->handle};
 }
 
 void gg_event_destroy(gg_event *event) {
   GG_LOCKED;
-  if (!event || --event->references) return;
-  gg_shared_page_close(&event->shared);
-  gg_host_free(event->clock.items);
-  gg_host_free(event);
+  if (!event || !gg_handle_is_usable(&events, event, __func__)) return;
+  gg_handle_revoke(&events, &event->handle);
+  release_event(event);
 }
 
-void gg_event_make_external(gg_event *event) { event->external = true; }
+void gg_event_make_external(gg_event *event) {
+  GG_LOCKED;
+  if (gg_handle_is_usable(&events, event, __func__)) event->external = true;
+}
 
 /* Work is over when its launch returns, so all that two processes have to share is the time. */
 static uint64_t time_of(const gg_event *event) {
@@ -43,22 +63,10 @@ gg_status gg_event_share(gg_event *event, gg_share *out_share) {
 gg_status gg_event_receive(gg_event *event, const gg_share *share) {
   GG_LOCKED;
   GG_TRY(check_event(event));
+  if (event->shared.time) return gg_fail(GG_ERR_STATE, "the event is already shared");
+  GG_TRY(gg_shared_page_open(share, &event->shared));
   event->recorded = true;
-  return gg_shared_page_open(share, &event->shared);
-}
-
-static void *keep_event(void *event) {
-  GG_LOCKED;
-  ((gg_event *)event)->references++;
-  return event;
-}
-
-static void release_event(void *event) { gg_event_destroy(event); }
-static gg_status replay_record(gg_stream *stream, void *event) {
-  return gg_event_record(event, stream);
-}
-static gg_status replay_wait(gg_stream *stream, void *event) {
-  return gg_stream_wait_event(stream, event);
+  return GG_OK;
 }
 
 static gg_status add_node(gg_stream *stream, gg_event *event,
@@ -67,13 +75,15 @@ static gg_status add_node(gg_stream *stream, gg_event *event,
   return gg_graph_add(stream->capture->graph, (gg_graph_node){.work = work, .control = control});
 }
 
-gg_status gg_event_record(gg_event *event, gg_stream *stream) {
+/* This and `await` also serve events that only a graph still has, or that were never in the table.
+ */
+static gg_status record(gg_stream *stream, void *recorded) {
   GG_LOCKED;
+  gg_event *event = recorded;
   gg_lane *lane;
-  GG_TRY(check_event(event));
   GG_TRY(gg_stream_check(stream));
   GG_TRY(gg_stream_lane(stream, &lane));
-  if (stream->capture && event->external) return add_node(stream, event, replay_record);
+  if (stream->capture && event->external) return add_node(stream, event, record);
   if (!GG_RESERVE(event->clock, lane->clock.count)) return gg_fail_host("an event's clock");
   event->clock.count = 0;
   uint64_t now = gg_os_now();
@@ -83,6 +93,12 @@ gg_status gg_event_record(gg_event *event, gg_stream *stream) {
   event->time = GG_MAX(now, stream->busy_until);
   if (event->shared.time) *event->shared.time = event->time;
   return gg_clock_join(&event->clock, &lane->clock);
+}
+
+gg_status gg_event_record(gg_event *event, gg_stream *stream) {
+  GG_LOCKED;
+  GG_TRY(check_event(event));
+  return record(stream, event);
 }
 
 /* Makes sure that the stream and the event are in the same capture, or both in none. */
@@ -101,12 +117,12 @@ static gg_status match_captures(gg_stream *stream, const gg_event *event) {
   return gg_capture_join(source, stream);
 }
 
-gg_status gg_stream_wait_event(gg_stream *stream, gg_event *event) {
+static gg_status await(gg_stream *stream, void *awaited) {
   GG_LOCKED;
+  gg_event *event = awaited;
   gg_lane *lane;
-  GG_TRY(check_event(event));
   GG_TRY(gg_stream_check(stream));
-  if (stream->capture && event->external) return add_node(stream, event, replay_wait);
+  if (stream->capture && event->external) return add_node(stream, event, await);
   if (!event->recorded) return GG_OK;
   GG_TRY(match_captures(stream, event));
   GG_TRY(gg_stream_lane(stream, &lane));
@@ -116,10 +132,16 @@ gg_status gg_stream_wait_event(gg_stream *stream, gg_event *event) {
   return gg_clock_join(&lane->clock, &event->clock);
 }
 
+gg_status gg_stream_wait_event(gg_stream *stream, gg_event *event) {
+  GG_LOCKED;
+  GG_TRY(check_event(event));
+  return await(stream, event);
+}
+
 gg_status gg_stream_wait_stream(gg_stream *stream, gg_stream *other) {
   gg_event event = {0};
-  gg_status status = gg_event_record(&event, other);
-  if (status == GG_OK) status = gg_stream_wait_event(stream, &event);
+  gg_status status = record(other, &event);
+  if (status == GG_OK) status = await(stream, &event);
   gg_host_free(event.clock.items);
   return status;
 }

@@ -4,7 +4,20 @@
 #include "memory/memory.h"
 #include "stream/stream.h"
 
-size_t gg_graph_size(const gg_graph *graph) { return graph->nodes.count; }
+static gg_handle_table graphs = {"graph", sizeof(gg_graph)};
+static gg_spare_handles spare;
+
+gg_status gg_graph_create(gg_graph **out_graph) {
+  void *made;
+  GG_TRY(gg_handle_open(&graphs, &spare, &made));
+  *out_graph = made;
+  return GG_OK;
+}
+
+size_t gg_graph_size(const gg_graph *graph) {
+  GG_LOCKED;
+  return gg_handle_is_usable(&graphs, graph, __func__) ? graph->nodes.count : 0;
+}
 
 /* One allocation that holds the accesses, and then their sizes and strides. */
 static gg_access *copy_accesses(const gg_work *work) {
@@ -38,6 +51,9 @@ static bool keep_context(gg_graph_node *node) {
 }
 
 gg_status gg_graph_add(gg_graph *graph, gg_graph_node node) {
+  if (graph->nodes.count == GG_MAX_GRAPH_NODES)
+    return gg_fail(GG_ERR_UNSUPPORTED, "a graph can have at most %d nodes. Capture it in parts",
+                   GG_MAX_GRAPH_NODES);
   gg_access *accesses = copy_accesses(&node.work);
   if (!accesses || !GG_RESERVE(graph->nodes, graph->nodes.count + 1) ||
       !GG_RESERVE(graph->addresses, graph->addresses.count + node.work.access_count) ||
@@ -53,22 +69,42 @@ gg_status gg_graph_add(gg_graph *graph, gg_graph_node node) {
   return GG_OK;
 }
 
-void gg_graph_destroy(gg_graph *graph) {
-  if (!graph) return;
-  for (size_t i = 0; i < graph->nodes.count; i++) {
-    const gg_graph_node *node = &graph->nodes.items[i];
+/* The graph's contents if that was the last hold, and else an empty graph. */
+static gg_graph drop_hold(gg_graph *graph) {
+  GG_LOCKED;
+  if (!gg_handle_drop(&spare, &graph->handle)) return (gg_graph){0};
+  gg_graph contents = *graph;
+  *graph = (gg_graph){.handle = graph->handle};
+  return contents;
+}
+
+/* Without the lock, because `release` is the embedder's code. */
+static void let_go(gg_graph *graph) {
+  gg_graph contents = drop_hold(graph);
+  for (size_t i = 0; i < contents.nodes.count; i++) {
+    const gg_graph_node *node = &contents.nodes.items[i];
     if (node->work.release) node->work.release(node->work.context);
     if (node->owns_context) gg_host_free(node->work.context);
     gg_host_free((void *)node->work.accesses);
   }
-  gg_host_free(graph->nodes.items);
-  gg_host_free((void *)graph->addresses.items);
-  gg_host_free(graph);
+  gg_host_free(contents.nodes.items);
+  gg_host_free((void *)contents.addresses.items);
+}
+
+static bool revoke_graph(gg_graph *graph) {
+  GG_LOCKED;
+  if (!gg_handle_is_usable(&graphs, graph, "gg_graph_destroy")) return false;
+  gg_handle_revoke(&graphs, &graph->handle);
+  return true;
+}
+
+void gg_graph_destroy(gg_graph *graph) {
+  if (graph && revoke_graph(graph)) let_go(graph);
 }
 
 /* A graph holds addresses, not their owners. On a card, freed ones fault. */
 static gg_status check_launchable(gg_graph *graph, gg_stream *stream) {
-  GG_LOCKED;
+  GG_TRY(gg_handle_check(&graphs, graph));
   GG_TRY(gg_stream_check(stream));
   if (stream->capture)
     return gg_capture_spoil(stream->capture, GG_ERR_CAPTURE_UNSUPPORTED,
@@ -84,19 +120,23 @@ static gg_status check_launchable(gg_graph *graph, gg_stream *stream) {
   return GG_OK;
 }
 
-static const gg_site *current_site(void) {
+static gg_status begin_launch(gg_graph *graph, gg_stream *stream, const gg_site **out_site) {
   GG_LOCKED;
-  return gg_races_mode() == GG_RACES_OFF ? NULL : gg_site_of(GG_SITE_LATEST);
+  GG_TRY(check_launchable(graph, stream));
+  graph->handle.holds++;
+  *out_site = gg_races_mode() == GG_RACES_OFF ? NULL : gg_site_of(GG_SITE_LATEST);
+  return GG_OK;
 }
 
 gg_status gg_graph_launch(gg_graph *graph, gg_stream *stream) {
-  if (!graph) return gg_fail(GG_ERR_INVALID_HANDLE, "the graph is NULL");
-  GG_TRY(check_launchable(graph, stream));
-  const gg_site *site = current_site();
-  for (size_t i = 0; i < graph->nodes.count; i++) {
+  const gg_site *site;
+  GG_TRY(begin_launch(graph, stream, &site));
+  gg_status status = GG_OK;
+  for (size_t i = 0; status == GG_OK && i < graph->nodes.count; i++) {
     const gg_graph_node *node = &graph->nodes.items[i];
-    GG_TRY(node->control ? node->control(stream, node->work.context)
-                         : gg_launch_from(stream, &node->work, site));
+    status = node->control ? node->control(stream, node->work.context)
+                           : gg_launch_from(stream, &node->work, site);
   }
-  return GG_OK;
+  let_go(graph);
+  return status;
 }

@@ -92,10 +92,34 @@ gg_status gg_launch_from(gg_stream *stream, const gg_work *work, const gg_site *
   return gg_make_sticky(gg_fail(status, "in %s, %.*s", work->name, (int)strcspn(why, "\n"), why));
 }
 
+/* Its bytes can be counted, and have addresses. Nothing here follows the address itself. */
+static bool is_well_formed(const gg_access *access) {
+  if (access->rank < 0 || (access->rank && !(access->sizes && access->strides))) return false;
+  int64_t items = 1, bytes;
+  bool is_empty = false, overflows = false;
+  for (int i = 0; i < access->rank; i++) {
+    int64_t size = access->sizes[i], stride = access->strides[i], reach;
+    if ((size | stride) < 0) return false;
+    is_empty |= !size;
+    overflows |= __builtin_mul_overflow(size - 1, stride, &reach);
+    overflows |= __builtin_add_overflow(items, reach, &items);
+  }
+  overflows |= __builtin_mul_overflow(items, access->item_size, &bytes);
+  return is_empty || (!overflows && (uint64_t)bytes <= ~(uintptr_t)access->address);
+}
+
 gg_status gg_launch(gg_stream *stream, const gg_work *work) {
   GG_REQUIRE(work);
   GG_REQUIRE(work->run);
   GG_REQUIRE(work->name);
   if (work->access_count) GG_REQUIRE(work->accesses);
+  if (work->context_size) GG_REQUIRE(work->context);
+  for (size_t i = 0; i < work->access_count; i++)
+    if (!is_well_formed(&work->accesses[i]))
+      return gg_fail(
+          GG_ERR_INVALID_ARGUMENT,
+          "access %zu of %s has a negative or missing rank, size or stride, or runs past "
+          "the last address",
+          i, work->name);
   return gg_launch_from(stream, work, NULL);
 }

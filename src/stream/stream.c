@@ -3,10 +3,17 @@
 #include "base/os.h"
 #include "timeline/timeline.h"
 
+typedef struct device_streams {
+  gg_stream *lists[GG_STREAM_LISTS];
+  gg_spare_handles spare;
+  size_t blocking_count;
+  gg_clock abandoned;  /* the work of destroyed streams */
+  uint64_t busy_until; /* of the streams that are not on the undrained list */
+} device_streams;
+
 static gg_stream defaults[GG_MAX_DEVICES];
-static gg_tree created;
-static GG_VECTOR(gg_stream *) on_device[GG_MAX_DEVICES]; /* created ones, destroyed or not */
-static size_t blocking_count[GG_MAX_DEVICES];
+static gg_handle_table created = {"stream", sizeof(gg_stream)};
+static device_streams on_device[GG_MAX_DEVICES];
 
 __attribute__((constructor)) static void name_defaults(void) {
   for (int i = 0; i < GG_MAX_DEVICES; i++)
@@ -21,18 +28,16 @@ int gg_stream_device(const gg_stream *stream) { return stream->device; }
 
 int gg_stream_priority(const gg_stream *stream) { return stream->priority; }
 
-static bool is_created(uintptr_t address) {
+static gg_status check_created(const gg_stream *stream) {
   GG_LOCKED;
-  const gg_stream *found = gg_tree_at_least(&created, (gg_key){{address}});
-  return (uintptr_t)found == address && found && !found->destroyed;
+  GG_TRY(gg_handle_check(&created, stream));
+  return gg_device_check(stream->device);
 }
 
 gg_status gg_stream_check(const gg_stream *stream) {
   uintptr_t offset = (uintptr_t)stream - (uintptr_t)defaults;
   bool is_default = offset < sizeof defaults && offset % sizeof *defaults == 0;
-  if (!stream || (!is_default && !is_created((uintptr_t)stream)))
-    return gg_fail(GG_ERR_INVALID_HANDLE, "%p is not a live stream", (const void *)stream);
-  return gg_device_check(stream->device);
+  return is_default ? gg_device_check(stream->device) : check_created(stream);
 }
 
 gg_status gg_stream_default(int device, gg_stream **out_stream) {
@@ -50,22 +55,25 @@ gg_status gg_stream_from_handle(int device, uintptr_t handle, gg_stream **out_st
   return GG_OK;
 }
 
-/* A destroyed stream whose work is over, or else a new one. */
-static gg_stream *unused_stream(int device) {
-  for (size_t i = 0; i < on_device[device].count; i++) {
-    gg_stream *stream = on_device[device].items[i];
-    if (!stream->destroyed || (stream->lane && stream->lane->done < stream->lane->tick)) continue;
-    gg_lane_close(stream->lane);
-    *stream = (gg_stream){.node = stream->node};
-    return stream;
-  }
-  gg_stream *stream = gg_host_calloc(1, sizeof *stream);
-  if (!stream || !GG_PUSH(on_device[device], stream)) {
-    gg_host_free(stream);
-    return NULL;
-  }
-  gg_tree_insert(&created, &stream->node, (gg_key){{(uintptr_t)stream}});
-  return stream;
+static void enlist(gg_stream *stream, gg_stream_list list) {
+  if (stream->lists[list].link) return;
+  gg_stream **head = stream->lists[list].link = &on_device[stream->device].lists[list];
+  stream->lists[list].next = *head;
+  if (*head) (*head)->lists[list].link = &stream->lists[list].next;
+  *head = stream;
+}
+
+static void delist(gg_stream *stream, gg_stream_list list) {
+  if (!stream->lists[list].link) return;
+  gg_stream *next = *stream->lists[list].link = stream->lists[list].next;
+  if (next) next->lists[list].link = stream->lists[list].link;
+  stream->lists[list].link = NULL;
+}
+
+static void hand_delays_to_device(gg_stream *stream) {
+  device_streams *device = &on_device[stream->device];
+  device->busy_until = GG_MAX(device->busy_until, stream->busy_until);
+  delist(stream, GG_UNDRAINED);
 }
 
 gg_status gg_stream_create(int device, unsigned flags, gg_stream **out_stream) {
@@ -75,12 +83,32 @@ gg_status gg_stream_create(int device, unsigned flags, gg_stream **out_stream) {
     return gg_fail(GG_ERR_INVALID_ARGUMENT, "unknown stream flags %#x", flags);
   GG_LOCKED;
   GG_TRY(gg_device_activate(device));
-  gg_stream *stream = unused_stream(device);
-  if (!stream) return gg_fail_host("a stream");
+  void *made;
+  GG_TRY(gg_handle_open(&created, &on_device[device].spare, &made));
+  gg_stream *stream = made;
   stream->device = device;
   stream->is_blocking = flags & GG_STREAM_BLOCKING;
-  blocking_count[device] += stream->is_blocking;
+  on_device[device].blocking_count += stream->is_blocking;
   *out_stream = stream;
+  return GG_OK;
+}
+
+static gg_status follow(gg_stream *stream, const gg_stream *other) {
+  stream->busy_until = GG_MAX(stream->busy_until, other->busy_until);
+  return other->lane ? gg_clock_join(&stream->lane->clock, &other->lane->clock) : GG_OK;
+}
+
+static gg_status open_lane(gg_stream *stream) {
+  if (!stream->lane) stream->lane = gg_lane_open(stream->device, gg_stream_handle(stream), 0);
+  if (!stream->lane) return gg_fail_host("a stream's lane");
+  enlist(stream, GG_UNDRAINED);
+  return GG_OK;
+}
+
+static gg_status make_default_follow(gg_stream *blocking) {
+  GG_TRY(open_lane(&defaults[blocking->device]));
+  GG_TRY(follow(&defaults[blocking->device], blocking));
+  delist(blocking, GG_UNFOLLOWED);
   return GG_OK;
 }
 
@@ -89,29 +117,31 @@ gg_status gg_stream_destroy(gg_stream *stream) {
   GG_TRY(gg_stream_check(stream));
   if (stream->is_default || stream->is_pooled || stream->capture)
     return gg_fail(GG_ERR_STATE, "a default, pooled or capturing stream cannot be destroyed");
-  stream->destroyed = true;
-  blocking_count[stream->device] -= stream->is_blocking;
-  /* The default stream's later work still comes after it. */
-  gg_lane *lane;
-  if (!stream->is_blocking || !stream->lane) return GG_OK;
-  GG_TRY(gg_stream_lane(&defaults[stream->device], &lane));
-  return gg_clock_join(&lane->clock, &stream->lane->clock);
+  device_streams *device = &on_device[stream->device];
+  if (stream->lists[GG_UNFOLLOWED].link) GG_TRY(make_default_follow(stream));
+  if (stream->lane) GG_TRY(gg_clock_join(&device->abandoned, &stream->lane->clock));
+  hand_delays_to_device(stream);
+  gg_lane_close(stream->lane);
+  stream->lane = NULL;
+  device->blocking_count -= stream->is_blocking;
+  gg_handle_revoke(&created, &stream->handle);
+  gg_handle_drop(&device->spare, &stream->handle);
+  return GG_OK;
 }
 
-static gg_status follow(gg_stream *stream, const gg_stream *other) {
-  stream->busy_until = GG_MAX(stream->busy_until, other->busy_until);
-  return other->lane ? gg_clock_join(&stream->lane->clock, &other->lane->clock) : GG_OK;
+const gg_clock *gg_stream_clock(const gg_stream *stream) {
+  if (!stream->is_default && !stream->handle.is_live) return &on_device[stream->device].abandoned;
+  const gg_lane *lane = stream->capture ? stream->capture_lane : stream->lane;
+  return lane ? &lane->clock : NULL;
 }
 
-static gg_status follow_blocking_streams(gg_stream *legacy) {
-  for (size_t i = 0; i < on_device[legacy->device].count; i++) {
-    gg_stream *other = on_device[legacy->device].items[i];
-    if (!other->is_blocking || other->destroyed) continue;
-    if (other->capture)
-      return gg_capture_spoil(other->capture, GG_ERR_CAPTURE_IMPLICIT,
-                              "the default stream was used while a blocking stream was capturing");
-    GG_TRY(follow(legacy, other));
-  }
+static gg_status follow_blocking_streams(int device) {
+  gg_capture *capture = gg_capture_of_blocking_stream(device);
+  if (capture)
+    return gg_capture_spoil(capture, GG_ERR_CAPTURE_IMPLICIT,
+                            "the default stream was used while a blocking stream was capturing");
+  for (gg_stream *other; (other = on_device[device].lists[GG_UNFOLLOWED]);)
+    GG_TRY(make_default_follow(other));
   return GG_OK;
 }
 
@@ -120,15 +150,16 @@ gg_status gg_stream_lane(gg_stream *stream, gg_lane **out_lane) {
     *out_lane = stream->capture_lane;
     return gg_capture_check(stream->capture);
   }
-  if (!stream->lane) stream->lane = gg_lane_open(stream->device, gg_stream_handle(stream), 0);
-  if (!stream->lane) return gg_fail_host("a stream's lane");
+  GG_TRY(open_lane(stream));
   *out_lane = stream->lane;
-  if (!blocking_count[stream->device]) return GG_OK;
-  if (stream->is_default) return follow_blocking_streams(stream);
-  return stream->is_blocking ? follow(stream, &defaults[stream->device]) : GG_OK;
+  if (!on_device[stream->device].blocking_count) return GG_OK;
+  if (stream->is_default) return follow_blocking_streams(stream->device);
+  if (!stream->is_blocking) return GG_OK;
+  enlist(stream, GG_UNFOLLOWED);
+  return follow(stream, &defaults[stream->device]);
 }
 
-gg_status gg_host_wait(const gg_clock *clock, uint64_t deadline) {
+gg_status gg_host_wait(gg_clock *clock, uint64_t deadline) {
   if (clock) GG_TRY(gg_deferred_wait(clock));
   if (clock) gg_clock_complete(clock);
   if (deadline) {
@@ -164,14 +195,12 @@ gg_status gg_stream_query(gg_stream *stream, bool *out_idle) {
   return *out_idle ? gg_host_wait(&lane->clock, 0) : GG_OK;
 }
 
-/* Index -1 is the default stream. */
-static gg_stream *stream_at(int device, ptrdiff_t index) {
-  return index < 0 ? &defaults[device] : on_device[device].items[index];
-}
-
 void gg_device_drain(int device) {
-  for (ptrdiff_t i = -1; i < (ptrdiff_t)on_device[device].count; i++)
-    if (stream_at(device, i)->lane) gg_clock_complete(&stream_at(device, i)->lane->clock);
+  for (gg_stream *stream; (stream = on_device[device].lists[GG_UNDRAINED]);) {
+    gg_clock_complete(&stream->lane->clock);
+    hand_delays_to_device(stream);
+  }
+  gg_clock_complete(&on_device[device].abandoned);
 }
 
 gg_status gg_device_synchronize(int device) {
@@ -180,10 +209,8 @@ gg_status gg_device_synchronize(int device) {
   GG_TRY(gg_capture_permit(device, "the host waited for the device during a capture"));
   gg_timeline_wait(&defaults[device], NULL);
   GG_TRY(gg_deferred_drain(device));
-  uint64_t deadline = 0;
-  for (ptrdiff_t i = -1; i < (ptrdiff_t)on_device[device].count; i++)
-    deadline = GG_MAX(deadline, stream_at(device, i)->busy_until);
   gg_device_drain(device);
+  uint64_t deadline = on_device[device].busy_until;
   return gg_host_wait(NULL, deadline);
 }
 

@@ -4,16 +4,27 @@
 
 #include <pthread.h>
 
+#include "base/handles.h"
 #include "memory/memory.h"
 #include "race/race.h"
 
 typedef struct gg_capture gg_capture;
 
-/* Streams are never freed, so that a stale handle can be told. */
+/* Each device lists the streams that have been used since something last looked at all of them. */
+typedef enum gg_stream_list {
+  GG_UNDRAINED,  /* since gg_device_drain */
+  GG_UNFOLLOWED, /* blocking ones, since the default stream took its turn */
+  GG_STREAM_LISTS
+} gg_stream_list;
+
+/* A destroyed stream can still be read, and its slot is reused only on the same device. */
 struct gg_stream {
-  gg_node node; /* by address */
+  gg_handle handle;
+  struct {
+    gg_stream *next, **link; /* `link` points to the stream, and is NULL off the list */
+  } lists[GG_STREAM_LISTS];
   int device, priority;
-  bool is_default, is_blocking, is_pooled, destroyed;
+  bool is_default, is_blocking, is_pooled;
   uint64_t busy_until; /* the end of its delays; 0 without any */
   gg_lane *lane;       /* NULL until first used */
   gg_capture *capture;
@@ -21,7 +32,7 @@ struct gg_stream {
 };
 
 struct gg_event {
-  int references; /* its owner, and each graph node that uses it */
+  gg_handle handle; /* each graph node that uses it has a hold */
   bool recorded, external;
   uint64_t capture; /* the capture that it was last recorded in, or 0 */
   uint64_t time;
@@ -38,6 +49,7 @@ typedef struct gg_graph_node {
 } gg_graph_node;
 
 struct gg_graph {
+  gg_handle handle; /* each launch in progress has a hold */
   GG_VECTOR(gg_graph_node) nodes;
   uint64_t checked_at; /* gg_region_release_count() when its memory was last known to be there */
   GG_VECTOR(const void *) addresses;
@@ -61,11 +73,14 @@ gg_status gg_stream_check(const gg_stream *stream);
 /* The lane that the stream's next work goes on, after the waits that legacy streams imply. */
 gg_status gg_stream_lane(gg_stream *stream, gg_lane **out_lane);
 
+/* What the stream's work so far comes after, also if it has been destroyed. May be NULL. */
+const gg_clock *gg_stream_clock(const gg_stream *stream);
+
 /* Counts all of the device's work as finished, without waiting for delays. */
 void gg_device_drain(int device);
 
 /* The host waits for `clock` and `deadline`, and then reports any race. */
-gg_status gg_host_wait(const gg_clock *clock, uint64_t deadline);
+gg_status gg_host_wait(gg_clock *clock, uint64_t deadline);
 
 /* ---- launch.c ---- */
 
@@ -74,7 +89,8 @@ gg_status gg_check_sticky(void);
 /* Makes the last failure stick, and returns it. */
 gg_status gg_make_sticky(gg_status status);
 
-/* gg_launch, for work from `site`. Call it without the lock. */
+/* gg_launch, for work that is known to be well formed. `site` may be NULL. Call it without the
+ * lock. */
 gg_status gg_launch_from(gg_stream *stream, const gg_work *work, const gg_site *site);
 
 /* ---- deferred.c: these may let go of the lock ---- */
@@ -103,11 +119,16 @@ static inline gg_status gg_capture_spoil(gg_capture *capture, gg_status status, 
 
 gg_status gg_capture_check(const gg_capture *capture);
 
+/* The capture that one of the device's blocking streams is in, or NULL. */
+gg_capture *gg_capture_of_blocking_stream(int device);
+
 /* Fails if a capture bars the calling thread from `what`. With a device, any capture on it does. */
 enum { GG_NO_DEVICE = -1 };
 gg_status gg_capture_permit(int device, const char *what);
 
 /* ---- graph.c ---- */
+
+gg_status gg_graph_create(gg_graph **out_graph);
 
 /* Keeps `node.work`'s context and accesses, and appends the node. */
 gg_status gg_graph_add(gg_graph *graph, gg_graph_node node);

@@ -55,11 +55,9 @@ TEST(footprints_meet_exactly_when_they_share_a_byte) {
   }
 }
 
-static gg_status nothing(__attribute__((unused)) void *context) { return GG_OK; }
-
 /* Step i is bit i. Each stream, event and the host has the set of steps that come before it. */
 typedef struct model {
-  uint64_t streams[STREAMS], events[EVENTS], host;
+  uint64_t streams[STREAMS], events[EVENTS], destroyed[2], host;
   view views[STEPS];
 } model;
 
@@ -81,7 +79,7 @@ static int run_program(uint64_t seed, gg_stream **streams) {
   for (int i = 0; i < EVENTS; i++) OK(gg_event_create(&events[i]));
   int races = 0;
   for (int step = 0; step < STEPS; step++) {
-    size_t kind = draw(&seed, 20), s = draw(&seed, STREAMS), e = draw(&seed, EVENTS);
+    size_t kind = draw(&seed, 21), s = draw(&seed, STREAMS), e = draw(&seed, EVENTS);
     if (kind < 7) {
       draw_view(&seed, &m.views[step]);
       bool expected = launch_races(&m, step, s);
@@ -100,9 +98,14 @@ static int run_program(uint64_t seed, gg_stream **streams) {
     } else if (kind == 18) {
       OK(gg_event_synchronize(events[e]));
       m.host |= m.events[e];
-    } else {
+    } else if (kind == 19) {
       OK(gg_device_synchronize((int)s % 2));
-      for (size_t i = s % 2; i < STREAMS; i += 2) m.host |= m.streams[i];
+      for (size_t i = s % 2; i < STREAMS; i += 2) m.host |= m.streams[i] | m.destroyed[s % 2];
+    } else if (s >= 2) {
+      OK(gg_stream_destroy(streams[s]));
+      OK(gg_stream_create((int)s % 2, 0, &streams[s]));
+      m.destroyed[s % 2] |= m.streams[s];
+      m.streams[s] = 0;
     }
   }
   for (int i = 0; i < EVENTS; i++) gg_event_destroy(events[i]);

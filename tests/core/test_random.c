@@ -197,7 +197,7 @@ static void test_bad_input_leaves_the_generator_alone(void **state) {
   FAILS(GG_ERR_INVALID_ARGUMENT, gg_random(HERE, generator, GG_NORMAL, out, 0, -1));
   FAILS(GG_ERR_INVALID_ARGUMENT, gg_random(HERE, generator, GG_BERNOULLI, out, NAN, 0));
   FAILS(GG_ERR_INVALID_ARGUMENT, gg_random(HERE, generator, GG_DISTRIBUTION_COUNT, out, 0, 1));
-  FAILS(GG_ERR_INVALID_ARGUMENT, gg_random(HERE, NULL, GG_UNIFORM, out, 0, 1));
+  FAILS(GG_ERR_INVALID_HANDLE, gg_random(HERE, NULL, GG_UNIFORM, out, 0, 1));
   FAILS(GG_ERR_INVALID_HANDLE, gg_random((gg_target){0}, generator, GG_UNIFORM, out, 0, 1));
   FAILS(GG_ERR_UNSUPPORTED, gg_random(HERE, generator, GG_NORMAL, VECTOR(values, GG_I32, 4), 0, 1));
   FAILS(GG_ERR_INVALID_ARGUMENT,

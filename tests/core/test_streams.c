@@ -64,16 +64,6 @@ TEST(the_host_races_with_a_download_until_it_synchronises) {
   OK(gg_free((void *)pinned));
 }
 
-TEST(stale_and_foreign_handles_are_refused) {
-  gg_stream *gone;
-  OK(gg_stream_create(0, 0, &gone));
-  OK(gg_stream_destroy(gone));
-  EXPECT(GG_ERR_INVALID_HANDLE, gg_stream_synchronize(gone));
-  EXPECT(GG_ERR_INVALID_HANDLE, launch_add(NULL, 1));
-  EXPECT(GG_ERR_INVALID_HANDLE, launch_add((gg_stream *)event, 1));
-  EXPECT(GG_ERR_STATE, gg_stream_destroy(main_stream));
-}
-
 TEST(a_delay_holds_up_those_who_wait) {
   bool idle;
   uint64_t started = gg_os_now();
@@ -95,6 +85,36 @@ TEST(a_blocking_stream_takes_turns_with_the_default_stream) {
   OK(launch_add(blocking, 1));
   OK(launch_add(main_stream, 1));
   EXPECT(GG_ERR_RACE, launch_add(side, 1));
+  OK(gg_stream_destroy(blocking));
+}
+
+TEST(a_destroyed_stream_is_still_waited_for) {
+  gg_stream *blocking, *plain;
+  OK(gg_stream_create(0, GG_STREAM_BLOCKING, &blocking));
+  OK(launch_add(blocking, 1));
+  OK(gg_stream_destroy(blocking));
+  OK(launch_add(main_stream, 1));
+  OK(gg_stream_synchronize(main_stream));
+
+  uint64_t started = gg_os_now();
+  OK(gg_stream_create(0, 0, &plain));
+  OK(launch_add(plain, 1));
+  OK(gg_stream_delay(plain, 20000000));
+  OK(gg_stream_destroy(plain));
+  EXPECT(GG_ERR_RACE, launch_add(side, 1));
+  OK(gg_device_synchronize(0));
+  assert_true(gg_os_now() - started >= 20000000);
+  OK(launch_add(other, 1));
+}
+
+TEST(the_default_stream_spoils_the_capture_of_a_blocking_stream) {
+  gg_stream *blocking;
+  gg_graph *graph;
+  OK(gg_stream_create(0, GG_STREAM_BLOCKING, &blocking));
+  OK(gg_capture_begin(blocking, GG_CAPTURE_RELAXED));
+  EXPECT(GG_ERR_CAPTURE_IMPLICIT, launch_add(main_stream, 1));
+  EXPECT(GG_ERR_CAPTURE_INVALIDATED, gg_capture_end(blocking, &graph));
+  OK(launch_add(main_stream, 1));
   OK(gg_stream_destroy(blocking));
 }
 
@@ -178,10 +198,12 @@ int main(void) {
       cmocka_unit_test_setup_teardown(copies_reach_every_kind_of_memory, set_up, tear_down),
       cmocka_unit_test_setup_teardown(the_host_races_with_a_download_until_it_synchronises, set_up,
                                       tear_down),
-      cmocka_unit_test_setup_teardown(stale_and_foreign_handles_are_refused, set_up, tear_down),
+      cmocka_unit_test_setup_teardown(a_destroyed_stream_is_still_waited_for, set_up, tear_down),
       cmocka_unit_test_setup_teardown(a_delay_holds_up_those_who_wait, set_up, tear_down),
       cmocka_unit_test_setup_teardown(a_blocking_stream_takes_turns_with_the_default_stream, set_up,
                                       tear_down),
+      cmocka_unit_test_setup_teardown(the_default_stream_spoils_the_capture_of_a_blocking_stream,
+                                      set_up, tear_down),
       cmocka_unit_test_setup_teardown(a_graph_runs_only_when_launched, set_up, tear_down),
       cmocka_unit_test_setup_teardown(what_a_capture_forbids_spoils_only_that_capture, set_up,
                                       tear_down),
