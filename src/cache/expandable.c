@@ -18,9 +18,9 @@ static gg_status find_room(const gg_request *request, gg_block **out_block) {
   const gg_pool *pool = request->bin->pool;
   size_t page = request->bin->is_small ? GG_SMALL_SEGMENT : gg_settings.large_segment_size;
   size_t total = pool->cache->card->memory_bytes;
-  if (gg_supply_is_unlimited(pool->cache)) total = GG_MAX(total, request->size);
+  if (gg_supply_is_unlimited(pool->cache)) total = GG_MAX(total, GG_MAX(request->size, page));
   size_t size = gg_round_up(total + total / 8, page);
-  if (request->size > size) return GG_ERR_DEVICE_MEMORY;
+  if (request->size > size || page > total) return GG_ERR_DEVICE_MEMORY;
   void *base;
   GG_TRY(gg_supply_reserve(pool->cache, size, &base));
   *out_block = gg_segment_create(request, base, size, page);

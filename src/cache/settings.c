@@ -1,4 +1,5 @@
 /* PYTORCH_ALLOC_CONF: "key:value,key:[a:b,c:d]". */
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -6,6 +7,7 @@
 #include "cache/cache.h"
 
 #define LARGE_SEGMENT (20 * GG_MIB)
+#define LARGEST_MIB ((size_t)1 << 36) /* past any card, and far from overflowing a sum */
 #define DEFAULTS                            \
   {.max_split_size = SIZE_MAX,              \
    .max_non_split_rounding = LARGE_SEGMENT, \
@@ -20,6 +22,7 @@ gg_cache_settings gg_settings = DEFAULTS;
 typedef struct reader {
   const char *at;
   char token[TOKEN];
+  bool has_cut_a_word;
 } reader;
 
 /* The next word or punctuation mark; empty at the end. */
@@ -29,6 +32,7 @@ static const char *next(reader *in) {
     if (strchr(" \t\r\n", *in->at)) continue;
     bool mark = strchr(",:[]", *in->at) != NULL;
     if (mark && n) break;
+    in->has_cut_a_word |= n == TOKEN - 1;
     if (n < TOKEN - 1) in->token[n++] = *in->at;
     if (!mark) continue;
     in->at++;
@@ -50,7 +54,7 @@ static gg_status to_number(const char *token, const char *key, double *out) {
   if (*at == '.')
     for (at++; *at >= '0' && *at <= '9'; at++) *out = *out * 10 + (*at - '0'), scale *= 10;
   *out /= scale;
-  if (at != token && !*at) return GG_OK;
+  if (strpbrk(token, "0123456789") && !*at) return GG_OK;
   return BAD("Expected a number for %s in the allocator settings, but got '%s'", key, token);
 }
 
@@ -59,14 +63,14 @@ static gg_status read_mib(reader *in, const char *key, size_t least, size_t *out
   GG_TRY(to_number(next(in), key, &mib));
   if (mib * GG_MIB < (double)least)
     return BAD("CachingAllocator option %s too small, must be >= %zu", key, least / GG_MIB);
-  *out = (size_t)GG_MIN(mib, (double)(SIZE_MAX / GG_MIB)) * GG_MIB;
+  *out = (size_t)GG_MIN(mib, (double)LARGEST_MIB) * GG_MIB;
   return GG_OK;
 }
 
 static gg_status to_power_of_two(const char *token, unsigned *out) {
   double value;
   GG_TRY(to_number(token, "roundup_power2_divisions", &value));
-  *out = (unsigned)GG_MIN(value, 1u << 30);
+  *out = (unsigned)GG_MIN(value, UINT_MAX);
   if (!(*out & (*out - 1))) return GG_OK;
   return BAD("For roundups, the divisions has to be power of 2 or 0 to disable roundup ");
 }
@@ -177,6 +181,9 @@ gg_status gg_cache_configure(const char *text) {
     if (*next(&in) && strcmp(in.token, ",") != 0)
       return BAD("Error parsing the allocator settings: expected ',' but found '%s'", in.token);
   }
+  if (in.has_cut_a_word)
+    return BAD("Error parsing the allocator settings: a word has more than %d characters",
+               TOKEN - 1);
   if (gg_cache_is_started() && wanted.async_backend != gg_settings.async_backend)
     return gg_fail(GG_ERR_STATE, "the allocator backend cannot be changed once it is in use");
   gg_settings = wanted;

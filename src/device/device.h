@@ -17,6 +17,13 @@ gg_status gg_machine_parse(const char *gpus, const char *memory, gg_machine *out
 /* Fills `out_slots` as the CUDA driver reads CUDA_VISIBLE_DEVICES, and returns how many. */
 int gg_visible_slots(const char *visible, int machine_size, int *out_slots);
 
+/* The bytes of a CUBLAS_WORKSPACE_CONFIG, in which ":4096:2:16:8" is two buffers of 4096 KiB and
+ * eight of 16, and of a CUBLASLT_WORKSPACE_SIZE, which counts KiB. Both give -1 for NULL and for a
+ * text without any size, and stop at GG_LARGEST_WORKSPACE, which no card has room for. */
+#define GG_LARGEST_WORKSPACE ((int64_t)1 << 60)
+int64_t gg_parse_workspaces(const char *text);
+int64_t gg_parse_workspace_kib(const char *text);
+
 /* The device exists, and this process may use it. */
 gg_status gg_device_check(int device);
 

@@ -122,24 +122,34 @@ static gg_status parse_item(const char *item, const gg_card **out_card, long *ou
   return *out_card ? GG_OK : unknown_card(item, strlen(item));
 }
 
-/* Copies `length` bytes without the white space around them; no-break spaces become plain. */
-static void copy_trimmed(const char *text, size_t length, char out[WORD]) {
+/* Copies `length` bytes without the white space around them, and with one plain space for each
+ * stretch of it within. Returns false if they do not fit. */
+static bool copy_trimmed(const char *text, size_t length, char out[WORD]) {
   size_t n = 0;
-  for (size_t i = 0; i < length && n < WORD - 1; i++) {
+  bool after_space = false;
+  for (size_t i = 0; i < length; i++) {
     bool no_break = i + 1 < length && !strncmp(text + i, "\xC2\xA0", 2);
     bool space = no_break || strchr(" \t\r\n", text[i]);
-    if (n || !space) out[n++] = (char)(space ? ' ' : text[i]);
+    if (!space && n + after_space >= WORD - 1) return false;
+    if (!space && after_space) out[n++] = ' ';
+    if (!space) out[n++] = text[i];
+    after_space = space && n;
     i += no_break;
   }
-  while (n && out[n - 1] == ' ') n--;
   out[n] = '\0';
+  return true;
+}
+
+static gg_status too_long(const char *text) {
+  return gg_fail(GG_ERR_INVALID_ARGUMENT, "'%.20s...' is longer than %d characters", text,
+                 WORD - 1);
 }
 
 static gg_status parse_cards(const char *text, gg_machine *machine) {
   for (const char *at = text;; at++) {
     size_t length = strcspn(at, ",+");
     char item[WORD] = "";
-    copy_trimmed(at, length, item);
+    if (!copy_trimmed(at, length, item)) return too_long(at);
     if (!*item) return gg_fail(GG_ERR_INVALID_ARGUMENT, "'%s' has an empty item", text);
     const gg_card *card;
     long count;
@@ -157,7 +167,7 @@ static gg_status parse_cards(const char *text, gg_machine *machine) {
 static gg_status parse_size(const char *text, uint64_t *out_bytes) {
   static const char units[] = "kmgt";
   char word[WORD] = "";
-  copy_trimmed(text, strlen(text), word);
+  if (!copy_trimmed(text, strlen(text), word)) return too_long(text);
   for (char *c = word; *c; c++) *c = lower(*c);
 
   const char *at = word;
@@ -235,8 +245,7 @@ int gg_visible_slots(const char *visible, int machine_size, int *out_slots) {
   /* The list ends at its first bad entry, and a repeated one voids it. */
   for (const char *at = visible;; at++) {
     char entry[WORD] = "";
-    copy_trimmed(at, strcspn(at, ","), entry);
-    int slot = visible_slot(entry, machine_size);
+    int slot = copy_trimmed(at, strcspn(at, ","), entry) ? visible_slot(entry, machine_size) : -1;
     if (slot < 0) return count;
     for (int i = 0; i < count; i++)
       if (out_slots[i] == slot) return 0;
@@ -244,4 +253,34 @@ int gg_visible_slots(const char *visible, int machine_size, int *out_slots) {
     at += strcspn(at, ",");
     if (!*at) return count;
   }
+}
+
+static int64_t workspace_product(int64_t a, int64_t b) {
+  return b && a > GG_LARGEST_WORKSPACE / b ? GG_LARGEST_WORKSPACE : a * b;
+}
+
+/* Moves past the digits at `*text`, and returns their number; -1 if there are none. */
+static int64_t read_count(const char **text) {
+  int64_t count = is_digit(**text) ? 0 : -1;
+  for (; is_digit(**text); ++*text) count = workspace_product(count, 10) + (**text - '0');
+  return count;
+}
+
+int64_t gg_parse_workspaces(const char *text) {
+  int64_t total = -1;
+  while (text && (text = strchr(text, ':'))) {
+    text++;
+    int64_t kib = read_count(&text);
+    if (kib < 0 || *text != ':' || !is_digit(text[1])) continue;
+    text++;
+    total = GG_MAX(total, 0) + workspace_product(workspace_product(kib, 1024), read_count(&text));
+    total = GG_MIN(total, GG_LARGEST_WORKSPACE);
+  }
+  return total;
+}
+
+int64_t gg_parse_workspace_kib(const char *text) {
+  if (text) text += strspn(text, " \t");
+  int64_t kib = text ? read_count(&text) : -1;
+  return kib < 0 ? -1 : workspace_product(kib, 1024);
 }

@@ -47,17 +47,6 @@ typedef struct environment {
   int shared, cached;                 /* likewise */
 } environment;
 
-/* ":4096:2:16:8" is two buffers of 4096 KiB and eight of 16. */
-static int64_t parse_config(const char *text) {
-  int64_t total = -1;
-  for (char *end; text && (text = strchr(text, ':')); text = end) {
-    int64_t kib = strtoll(text + 1, &end, 10);
-    if (end == text + 1 || *end != ':') continue;
-    total = GG_MAX(total, 0) + kib * 1024 * strtoll(end + 1, &end, 10);
-  }
-  return total;
-}
-
 static int read_flag(const char *name) {
   const char *text = getenv(name);
   return !text ? -1 : !strcmp(text, "1") ? 1 : !strcmp(text, "0") ? 0 : -1;
@@ -68,10 +57,10 @@ static const environment *settings(void) {
   static environment read;
   static bool done;
   if (done) return &read;
-  const char *lt = getenv("CUBLASLT_WORKSPACE_SIZE");
-  read = (environment){
-      parse_config(getenv("CUBLAS_WORKSPACE_CONFIG")), lt ? strtoll(lt, NULL, 10) * 1024 : -1,
-      read_flag("TORCH_CUBLASLT_UNIFIED_WORKSPACE"), read_flag("TORCH_CUBLAS_WORKSPACE_CACHE")};
+  read = (environment){gg_parse_workspaces(getenv("CUBLAS_WORKSPACE_CONFIG")),
+                       gg_parse_workspace_kib(getenv("CUBLASLT_WORKSPACE_SIZE")),
+                       read_flag("TORCH_CUBLASLT_UNIFIED_WORKSPACE"),
+                       read_flag("TORCH_CUBLAS_WORKSPACE_CACHE")};
   done = true;
   return &read;
 }

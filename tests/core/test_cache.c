@@ -112,22 +112,47 @@ TEST(invariants_hold_along_random_walks) {
 }
 
 TEST(bad_settings_are_named_and_change_nothing) {
-  static const char *const cases[][2] = {{"max_split_size_mb:5", "too small"},
-                                         {"max_split_size_mb:lots", "'lots'"},
-                                         {"max_split_size_mb", "expected ':'"},
-                                         {"max_split_size_mb=64", "expected ':'"},
-                                         {"expandable_segments:true", "'True' or 'False'"},
-                                         {"colour:red", "Unrecognized key 'colour'"},
-                                         {"garbage_collection_threshold:1", "(0.0, 1.0)"},
-                                         {"roundup_power2_divisions:3", "power of 2"},
-                                         {"roundup_power2_divisions:[4:2", "closing"},
-                                         {"backend:fast", "'fast'"}};
+  static const char *const cases[][2] = {
+      {"max_split_size_mb:5", "too small"},
+      {"max_split_size_mb:lots", "'lots'"},
+      {"max_split_size_mb", "expected ':'"},
+      {"max_split_size_mb=64", "expected ':'"},
+      {"expandable_segments:true", "'True' or 'False'"},
+      {"colour:red", "Unrecognized key 'colour'"},
+      {"garbage_collection_threshold:1", "(0.0, 1.0)"},
+      {"roundup_power2_divisions:3", "power of 2"},
+      {"roundup_power2_divisions:[4:2", "closing"},
+      {"roundup_power2_divisions:3000000000", "power of 2"},
+      {"per_process_memory_fraction:.", "'.'"},
+      {"per_process_memory_fraction:"
+       "0000000000000000000000000000000000000000000000000000000000000000.5",
+       "63 characters"},
+      {"backend:fast", "'fast'"}};
   OK(gg_cache_configure(" max_split_size_mb : 64 , pinned_num_register_threads:8"));
   for (size_t i = 0; i < GG_COUNTOF(cases); i++) {
     EXPECT(GG_ERR_INVALID_ARGUMENT, gg_cache_configure(cases[i][0]));
     assert_error_has(cases[i][1]);
     assert_int_equal(gg_settings.max_split_size, 64 * GG_MIB);
   }
+}
+
+TEST(a_huge_setting_overflows_nothing) {
+  gg_stream *stream;
+  void *block;
+  OK(gg_stream_default(0, &stream));
+  OK(gg_cache_configure("max_split_size_mb:20,max_non_split_rounding_mb:99999999999999999999"));
+  gg_cache_stats before, after;
+  OK(gg_cache_get_stats(0, &before));
+  for (int i = 0; i < 2; i++) {
+    OK(gg_cache_alloc(stream, 30 * GG_MIB, &block));
+    OK(gg_cache_free(block));
+  }
+  OK(gg_cache_get_stats(0, &after));
+  assert_int_equal(after.num_device_alloc, before.num_device_alloc + 1);
+  OK(gg_cache_empty());
+  OK(gg_cache_configure("large_segment_size_mb:99999999999999999999,expandable_segments:True"));
+  OK(gg_cache_set_fraction(0, 1));
+  EXPECT(GG_ERR_DEVICE_MEMORY, gg_cache_alloc(stream, GG_GIB, &block));
 }
 
 static int depth(const gg_node *node) {
@@ -161,13 +186,40 @@ TEST(pinned_blocks_are_rounded_and_reused) {
   assert_int_equal(gg_memory_place(first), GG_PAGEABLE);
 }
 
+TEST(scratch_of_every_size_is_reused) {
+  for (size_t size = 1; size < 16 * GG_MIB; size = size * 3 + 1) {
+    void *first, *second;
+    OK(gg_scratch_alloc(size, &first));
+    assert_true(gg_scratch_free(first));
+    assert_false(gg_scratch_free(first));
+    OK(gg_scratch_alloc(size, &second));
+    assert_ptr_equal(first, second);
+    assert_true(gg_scratch_free(second));
+  }
+}
+
+/* Memory that the host has taken back comes as zeros. */
+TEST(the_oldest_scratch_is_given_back_first) {
+  char *chunks[3];
+  for (int i = 0; i < 3; i++) OK(gg_scratch_alloc(200 * GG_MIB, (void **)&chunks[i]));
+  for (int i = 0; i < 3; i++) *chunks[i] = (char)(1 + i);
+  for (int i = 0; i < 3; i++) gg_scratch_free(chunks[i]);
+  for (int i = 2; i >= 0; i--) {
+    OK(gg_scratch_alloc(200 * GG_MIB, (void **)&chunks[i]));
+    assert_int_equal(*chunks[i], i ? 1 + i : 0);
+  }
+}
+
 int main(void) {
   if (gg_configure("t4", "512MiB") != GG_OK || gg_cache_start(210) != GG_OK) return 1;
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(invariants_hold_along_random_walks),
       cmocka_unit_test(bad_settings_are_named_and_change_nothing),
+      cmocka_unit_test(a_huge_setting_overflows_nothing),
       cmocka_unit_test(the_tree_stays_shallow_under_ordered_use),
       cmocka_unit_test(pinned_blocks_are_rounded_and_reused),
+      cmocka_unit_test(scratch_of_every_size_is_reused),
+      cmocka_unit_test(the_oldest_scratch_is_given_back_first),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

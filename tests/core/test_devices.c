@@ -1,9 +1,10 @@
 #include <pthread.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 #include "device/device.h"
 #include "support.h"
+
+#define TEN_TIMES(text) text text text text text text text text text text
+#define LONG(text) TEN_TIMES(TEN_TIMES(text text))
 
 TEST(cards_are_accepted_as_people_type_them) {
   static const char *const cases[][2] = {{"A100", "a100"},
@@ -22,6 +23,7 @@ TEST(cards_are_accepted_as_people_type_them) {
                                          {"8 \xC3\x97 H100", "8xh100"},
                                          {"2*t4", "2xt4"},
                                          {"t4 x 4", "4xt4"},
+                                         {"t4" LONG(" ") "x4", "4xt4"},
                                          {"2 t4", "2xt4"},
                                          {" a100, a100,T4\r\n", "2xa100,t4"},
                                          {"Tesla T4", "t4"},
@@ -64,17 +66,32 @@ TEST(sizes_are_binary) {
 }
 
 TEST(bad_input_is_named) {
-  static const char *const cases[][3] = {
-      {"a1000", NULL, "mean 'a100'"},     {"rtx4080", NULL, "mean 'rtx4090'"},
-      {"h10", NULL, "mean 'h100'"},       {"a10", NULL, "mean 'a10"},
-      {"l40", NULL, "mean 'l40s'"},       {"n100", NULL, "100'?"},
-      {"v100-32gb", NULL, "mean 'v100'"}, {"0", NULL, "from 1 to 64"},
-      {"65xt4", NULL, "from 1 to 64"},    {"40xt4,40xl4", NULL, "from 1 to 64"},
-      {"-1", NULL, "negative"},           {"t4,", NULL, "empty item"},
-      {"2x", NULL, "unknown card"},       {"t4x99999999999999999999", NULL, "from 1 to 64"},
-      {NULL, "24", "Give a unit"},        {NULL, "GB", "not a size"},
-      {NULL, "1,5GB", "not a size"},      {NULL, "-1GB", "not a size"},
-      {NULL, "0GB", "from 2MiB"},         {NULL, "99999999999999999999999T", "to 16TiB"}};
+  static const char *const cases[][3] = {{"a1000", NULL, "mean 'a100'"},
+                                         {"rtx4080", NULL, "mean 'rtx4090'"},
+                                         {"h10", NULL, "mean 'h100'"},
+                                         {"a10", NULL, "mean 'a10"},
+                                         {"l40", NULL, "mean 'l40s'"},
+                                         {"n100", NULL, "100'?"},
+                                         {"v100-32gb", NULL, "mean 'v100'"},
+                                         {"0", NULL, "from 1 to 64"},
+                                         {"65xt4", NULL, "from 1 to 64"},
+                                         {"40xt4,40xl4", NULL, "from 1 to 64"},
+                                         {"-1", NULL, "negative"},
+                                         {"t4,", NULL, "empty item"},
+                                         {"2x", NULL, "unknown card"},
+                                         {"t4x99999999999999999999", NULL, "from 1 to 64"},
+                                         {NULL, "24", "Give a unit"},
+                                         {NULL, "GB", "not a size"},
+                                         {NULL, "1,5GB", "not a size"},
+                                         {NULL, "-1GB", "not a size"},
+                                         {NULL, "0GB", "from 2MiB"},
+                                         {"t4" LONG("-") "x4", NULL, "longer than"},
+                                         {NULL, "1GB" LONG(" ") "x", "not a size"},
+                                         {NULL, LONG("0") "1GB", "longer than"},
+                                         {"v100-32", NULL, "mean 'v100'"},
+                                         {"t4:-2", NULL, "unknown card"},
+                                         {"t4.5", NULL, "unknown card"},
+                                         {NULL, "99999999999999999999999T", "to 16TiB"}};
   for (size_t i = 0; i < GG_COUNTOF(cases); i++) {
     gg_machine machine;
     EXPECT(GG_ERR_INVALID_ARGUMENT, gg_machine_parse(cases[i][0], cases[i][1], &machine));
@@ -86,13 +103,45 @@ TEST(visible_devices_are_read_as_the_driver_reads_them) {
   static const struct {
     const char *text;
     int count, first;
-  } cases[] = {{NULL, 4, 0},    {"", 0},    {"-1", 0},   {"2,0", 2, 2},      {" 1, 3", 2, 1},
-               {"1,9,2", 1, 1}, {"1,1", 0}, {"none", 0}, {"GPU-3c6e", 1, 1}, {"GPU-", 0}};
+  } cases[] = {{NULL, 4, 0},
+               {"", 0},
+               {"-1", 0},
+               {"2,0", 2, 2},
+               {" 1, 3", 2, 1},
+               {"1,9,2", 1, 1},
+               {"1,1", 0},
+               {"none", 0},
+               {"GPU-3c6e", 1, 1},
+               {"GPU-", 0},
+               {"2," LONG("0") "1", 1, 2}};
   for (size_t i = 0; i < GG_COUNTOF(cases); i++) {
     int slots[GG_MAX_DEVICES];
     assert_int_equal(gg_visible_slots(cases[i].text, 4, slots), cases[i].count);
     if (cases[i].count) assert_int_equal(slots[0], cases[i].first);
   }
+}
+
+TEST(workspace_sizes_are_read_as_pytorch_reads_them) {
+  static const struct {
+    const char *text;
+    int64_t config, kib;
+  } cases[] = {{NULL, -1, -1},
+               {"", -1, -1},
+               {":4096:8", 32 << 20, -1},
+               {":4096:2:16:8", (8 << 20) + (128 << 10), -1},
+               {":0:0", 0, -1},
+               {":4096:", -1, -1},
+               {":-1:8", -1, -1},
+               {":1:-8", -1, -1},
+               {":1::2:3", 6 << 10, -1},
+               {" 76", -1, 76 << 10},
+               {"-1", -1, -1},
+               {":4294967296:4294967296:1:1", GG_LARGEST_WORKSPACE, -1},
+               {LONG("9"), -1, GG_LARGEST_WORKSPACE}};
+  for (size_t i = 0; i < GG_COUNTOF(cases); i++)
+    if (gg_parse_workspaces(cases[i].text) != cases[i].config ||
+        gg_parse_workspace_kib(cases[i].text) != cases[i].kib)
+      fail_msg("case %zu", i);
 }
 
 static int in_child(int (*body)(void)) {
@@ -169,6 +218,7 @@ int main(void) {
       cmocka_unit_test(sizes_are_binary),
       cmocka_unit_test(bad_input_is_named),
       cmocka_unit_test(visible_devices_are_read_as_the_driver_reads_them),
+      cmocka_unit_test(workspace_sizes_are_read_as_pytorch_reads_them),
       cmocka_unit_test(the_count_is_zero_with_nothing_usable),
       cmocka_unit_test(the_count_is_read_once),
       cmocka_unit_test(each_thread_has_its_own_device),
