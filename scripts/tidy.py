@@ -18,8 +18,9 @@ def core_jobs() -> list[list[str]]:
         check=True,
         stdout=subprocess.DEVNULL,
     )
-    sources = [*ROOT.glob("src/**/*.c"), *ROOT.glob("tests/core/*.c")]
-    return [["-p", str(WORK), str(source)] for source in sources]
+    patterns = ["src/**/*.c", "tests/core/*.c", "benchmarks/*.c", "examples/c/*.c"]
+    jobs = [["-p", str(WORK), str(source)] for each in patterns for source in ROOT.glob(each)]
+    return [*jobs, ["-p", str(WORK), "--extra-arg=-DGG_POSIX_ONLY", str(ROOT / "src/base/os.c")]]
 
 
 def other_c_jobs() -> list[list[str]]:

@@ -10,3 +10,14 @@ foreach(source ${tests})
   target_link_libraries(${name} PRIVATE ghostgpu_objects ${CMOCKA})
   add_test(NAME ${name} COMMAND ${name})
 endforeach()
+
+# Only the parsers are instrumented, so that the fuzzer's search is about them.
+if(GHOSTGPU_FUZZER)
+  set_property(SOURCE ../../src/device/parse.c ../../src/cache/settings.c
+               DIRECTORY ${PROJECT_SOURCE_DIR} APPEND PROPERTY COMPILE_OPTIONS
+               -fsanitize=fuzzer-no-link)
+  add_executable(fuzz_parsers fuzz_parsers.c)
+  target_link_libraries(fuzz_parsers PRIVATE ghostgpu_objects -fsanitize=fuzzer)
+  add_test(NAME fuzz_parsers COMMAND fuzz_parsers -seed=1 -runs=100000 -max_len=300 -len_control=20
+           -close_fd_mask=2 -dict=${CMAKE_CURRENT_SOURCE_DIR}/fuzz_parsers.dict)
+endif()
