@@ -7,6 +7,7 @@ import os
 
 import torch
 import torch.distributed as dist
+from torch.distributed.algorithms._checkpoint.checkpoint_wrapper import checkpoint_wrapper
 from torch.distributed.fsdp import MixedPrecisionPolicy, fully_shard
 from transformers import LlamaConfig, LlamaForCausalLM
 
@@ -24,10 +25,10 @@ config = LlamaConfig(
 )
 with torch.device("meta"):
     model = LlamaForCausalLM(config)
-model.gradient_checkpointing_enable()
 precision = MixedPrecisionPolicy(param_dtype=torch.bfloat16, reduce_dtype=torch.float32)
-for part in (*model.model.layers, model):
-    fully_shard(part, mp_policy=precision)
+for index, layer in enumerate(model.model.layers):
+    model.model.layers[index] = fully_shard(checkpoint_wrapper(layer), mp_policy=precision)
+fully_shard(model, mp_policy=precision)
 model.to_empty(device="cuda").init_weights()
 optimizer = torch.optim.AdamW(model.parameters(), lr=1e-5, fused=True)
 

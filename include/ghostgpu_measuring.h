@@ -116,7 +116,8 @@ typedef struct gg_verdict {
   int64_t reserved; /* the peak; more than `usable` if it does not fit */
   int64_t retries;  /* the times that the cache had to be emptied first */
   const gg_site *failed_at;
-  int64_t convolution_margin, attention_margin; /* what is not known may add, or take away */
+  int64_t convolution_margin,
+      attention_margin; /* what may come on top; the latter may be negative */
 } gg_verdict;
 
 /* Copies, of everything at one moment. Events and ranges are in the order of their starts. */
@@ -133,7 +134,7 @@ enum { GG_MOST_SAMPLES = 2048, GG_MOST_VERDICTS = 32 };
 typedef struct gg_usage {
   gg_sample peak;
   int64_t peak_reserved;
-  gg_sample samples[GG_MOST_SAMPLES];    /* each is the fullest moment of its stretch */
+  gg_sample samples[GG_MOST_SAMPLES];    /* the fullest and the last moment of each stretch */
   gg_line_usage *lines;                  /* at the peak */
   gg_verdict verdicts[GG_MOST_VERDICTS]; /* the device's own card, and then each known card */
   size_t sample_count, line_count, verdict_count;

@@ -117,5 +117,8 @@ def test_operators_allocate_as_in_a_real_run(script):
             for mode in ([], ["--dry"])
         ]
     )
-    differing = [a["name"] for a, b in zip(real, skipped, strict=True) if a != b]
+    # Each FFT library orders its dimensions in its own way.
+    differing = [
+        a["name"] for a, b in zip(real, skipped, strict=True) if a != b and "fft" not in a["name"]
+    ]
     assert real and len(differing) <= 0.01 * len(real), differing

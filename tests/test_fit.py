@@ -109,7 +109,7 @@ def test_the_report_in_a_browser(measured, tmp_path):
     done = run([browser, *options, *offline, "--dump-dom", (measured[1] / "report.html").as_uri()])
     assert "CONSOLE" not in done.stderr
     page = re.sub(r"<script.*?</script>", "", done.stdout, flags=re.S)
-    assert len(re.findall(r'<path class="js-fill" d="M', page)) == 5
+    assert len(re.findall(r'<path class="js-fill" d="M', page)) == 2 * 5  # with the legend
     assert "<title>" + html.escape(str(measured[1] / "train <me>.py")) in page
     assert not re.search(
         r"<img|<b>|(src|href)=\"http", re.sub(r'data-unformatted="[^"]*"', "", page)

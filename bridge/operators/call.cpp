@@ -65,9 +65,10 @@ struct Recording {
     TORCH_CHECK(made.size() == results.size(), op.name,
                 " gave other results in a replay than in its capture");
     for (size_t i = 0; i < made.size(); i++) {
-      TORCH_CHECK(made[i].nbytes() == results[i].size, op.name,
+      // In a dry run the sizes came from a meta kernel, which may differ about a saved buffer.
+      TORCH_CHECK(made[i].nbytes() == results[i].size || gg_is_dry(), op.name,
                   " has a data-dependent shape, and cannot be replayed");
-      copy_bytes(results[i].address, made[i].data(), results[i].size);
+      copy_bytes(results[i].address, made[i].data(), std::min(made[i].nbytes(), results[i].size));
     }
   }
 };

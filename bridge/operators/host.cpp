@@ -132,6 +132,26 @@ void run_in_slices(const Operator& op, Stack& stack, int64_t step) {
     stack.emplace_back(result.defined() ? result.to(first.scalar_type()) : result);
 }
 
+// Where a meta kernel's storages are not those of the kernels that compute.
+void match_kernels(const Operator& op, const Stack& arguments, Stack& results) {
+  if (op.facts->flags & GG_OP_KEEPS_ITEMS) {
+    Stack trial;
+    for (const c10::IValue& argument : arguments)
+      trial.push_back(map_tensors(argument, [](const at::Tensor& like) {
+        return like.new_ones({2}, like.options().device(c10::kCPU));
+      }));
+    run_as_given(op, op.host_key, trial, nullptr);
+    const at::Tensor &result = results[0].toTensor(), &tried = trial[0].toTensor();
+    const bool keeps = tried.storage().nbytes() > tried.itemsize();
+    if (!tried.dim())
+      result.storage().set_nbytes((keeps ? arguments[0].toTensor().numel() : 1) *
+                                  result.itemsize());
+  }
+  const c10::IValue& training = Arguments{op.schema(), arguments}["training"];
+  if (op.facts->flags & GG_OP_SAVES_TO_TRAIN && training.isBool() && !training.toBool())
+    for (size_t i = 1; i < results.size(); i++) results[i] = results[i].toTensor().new_empty({0});
+}
+
 }  // namespace
 
 void run_on_host(const Operator& op, Stack& stack, gg_generator* generator) {
@@ -146,18 +166,14 @@ void run_on_host(const Operator& op, Stack& stack, gg_generator* generator) {
 bool run_on_shapes(const Operator& op, Stack& stack) {
   if (op.host_key != c10::DispatchKey::CPU || op.waits) return false;
   const HostScope scope(0);
-  const c10::IValue first = stack.empty() ? c10::IValue() : stack[0];
   if (op.generator_at >= 0) stack[op.generator_at] = c10::IValue();
+  const Stack arguments = stack;
   try {
     (should_widen(op, stack) ? run_widened : run_as_given)(op, c10::DispatchKey::Meta, stack,
                                                            nullptr);
+    if (op.has_new_results) match_kernels(op, arguments, stack);
   } catch (const std::exception&) {
     return false;  // no meta kernel, a shape that depends on data, or an error for the CPU to word
-  }
-  if (op.facts->flags & GG_OP_KEEPS_ITEMS && op.has_new_results) {
-    const at::Tensor& result = stack[0].toTensor();
-    result.storage().set_nbytes(std::max(result.numel(), first.toTensor().numel()) *
-                                result.itemsize());
   }
   return true;
 }

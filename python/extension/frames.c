@@ -133,14 +133,26 @@ static const entry *entry_of(frame *f) {
 }
 
 /* The innermost line outside the libraries, or failing that the innermost. */
-static const gg_site *user_line(frame *f) {
+static const entry *user_line(frame *f) {
   const entry *innermost = NULL;
   for (; f; f = CALLER(f)) {
     const entry *e = entry_of(f);
-    if (e && !e->in_library) return &e->site;
+    if (e && !e->in_library) return e;
     if (!innermost) innermost = e;
   }
-  return innermost ? &innermost->site : NULL;
+  return innermost;
+}
+
+/* Whether PyTorch started this thread's Python, as it does for a hook in the backward pass. */
+static bool serves_library(frame *f) {
+  static _Thread_local enum { UNKNOWN, NO, YES } serves;
+  const entry *outermost = NULL;
+  for (; !serves && f; f = CALLER(f)) {
+    const entry *e = entry_of(f);
+    if (e) outermost = e;
+  }
+  if (outermost) serves = outermost->in_library ? YES : NO;
+  return serves == YES;
 }
 
 static const gg_site *whole_stack(frame *f) {
@@ -157,12 +169,13 @@ static const gg_site *whole_stack(frame *f) {
 }
 
 const gg_site *current_site(gg_site_kind kind) {
-  /* Autograd's threads run no Python. The last line before them is the call of backward(). */
+  /* Autograd's threads run little Python. The last line before them is the call of backward(). */
   static const gg_site *latest;
   PyThreadState *state = Py_IsInitialized() ? PyGILState_GetThisThreadState() : NULL;
   frame *top = state ? TOP(state) : NULL;
   if (kind == GG_SITE_STACK) return whole_stack(top);
-  const gg_site *site = user_line(top);
-  if (site) latest = site;
-  return kind == GG_SITE_LATEST ? latest : site;
+  const entry *own = user_line(top);
+  if (own && !serves_library(top)) latest = &own->site;
+  if (kind == GG_SITE_LATEST && (!own || (own->in_library && latest))) return latest;
+  return own ? &own->site : NULL;
 }

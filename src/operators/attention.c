@@ -121,7 +121,7 @@ void gg_attention_compare_cards(const gg_attention *call) {
     others |= (uint32_t)(can_fuse(call, gg_card_at(i)) != fused_here) << i;
   int64_t scores = gg_extent(&call->query, BATCH) * gg_extent(&call->query, HEADS) *
                    gg_extent(&call->query, POSITIONS) * gg_extent(&call->key, POSITIONS);
-  gg_usage_attention(call->device, others, (size_t)scores * sizeof(float), call->needs_grad);
+  gg_usage_attention(call->device, others, scores * (fused_here ? 4 : -4), call->needs_grad);
 }
 
 bool gg_attention_prefers_cudnn(int device) {

@@ -31,9 +31,10 @@ void gg_usage_count(gg_block *block, int sign);
 void gg_usage_observe(const gg_work *work);
 
 /* Memory that cannot be known: a convolution over that many bytes, and an attention call for which
- * the cards in `cards`, a bit for each, would keep or spare score matrices of that size. */
+ * the cards in `cards`, a bit for each, would need score matrices of that size, or if it is
+ * negative would spare them. */
 void gg_usage_convolution(int device, size_t size);
-void gg_usage_attention(int device, uint32_t cards, size_t size, bool is_saved);
+void gg_usage_attention(int device, uint32_t cards, int64_t size, bool is_saved);
 
 /* ---- dry.c ---- */
 

@@ -2,6 +2,7 @@
  *
  * A block's category may be learnt long after it was allocated. It is live then, so it is part of
  * every sample since its birth, and those are corrected. */
+#include <stdlib.h>
 #include <string.h>
 
 #include "race/race.h"
@@ -20,7 +21,7 @@ typedef struct line {
 typedef struct record {
   gg_usage kept;
   gg_sample now;
-  uint64_t stretch; /* changes for each sample */
+  uint64_t stretch; /* changes for each pair of samples */
   gg_tree lines;
   int64_t convolution_margin;
   int64_t saved_scores[GG_MOST_VERDICTS], attention_margins[GG_MOST_VERDICTS];
@@ -54,19 +55,22 @@ static const gg_sample *fuller(const gg_sample *a, const gg_sample *b) {
   return b->allocated > a->allocated ? b : a;
 }
 
+/* Each stretch has two samples: its fullest moment, and its last. */
 static void add_sample(record *usage) {
   gg_sample *samples = usage->kept.samples;
   size_t *count = &usage->kept.sample_count;
-  if ((usage->now.serial - 1) / usage->stretch == GG_MOST_SAMPLES) {
-    for (size_t i = 0; i < GG_MOST_SAMPLES / 2; i++)
-      samples[i] = *fuller(&samples[2 * i], &samples[2 * i + 1]);
+  if ((usage->now.serial - 1) / usage->stretch == GG_MOST_SAMPLES / 2) {
     *count /= 2;
+    for (size_t i = 0; i < *count; i += 2) {
+      samples[i] = *fuller(&samples[2 * i], &samples[2 * i + 2]);
+      samples[i + 1] = samples[2 * i + 3];
+    }
     usage->stretch *= 2;
   }
-  if ((usage->now.serial - 1) / usage->stretch == *count)
-    samples[(*count)++] = usage->now;
-  else
-    samples[*count - 1] = *fuller(&samples[*count - 1], &usage->now);
+  gg_sample *pair = &samples[(usage->now.serial - 1) / usage->stretch * 2];
+  pair[0] = pair == samples + *count ? usage->now : *fuller(&pair[0], &usage->now);
+  pair[1] = usage->now;
+  *count = (size_t)(pair + 2 - samples);
 }
 
 void gg_usage_count(gg_block *block, int sign) {
@@ -158,13 +162,13 @@ void gg_usage_convolution(int device, size_t size) {
   if (usage) usage->convolution_margin = GG_MAX(usage->convolution_margin, margin);
 }
 
-void gg_usage_attention(int device, uint32_t cards, size_t size, bool is_saved) {
+void gg_usage_attention(int device, uint32_t cards, int64_t size, bool is_saved) {
   record *usage = record_of(device);
   for (int card = 0; usage && card + 1 < GG_MOST_VERDICTS; card++) {
     if (!(cards >> card & 1)) continue;
     int64_t *saved = &usage->saved_scores[card + 1], *margin = &usage->attention_margins[card + 1];
-    *saved += is_saved ? (int64_t)size : 0;
-    *margin = GG_MAX(*margin, *saved + 2 * (int64_t)size);
+    *saved += is_saved ? size : 0;
+    if (llabs(*saved + 2 * size) > llabs(*margin)) *margin = *saved + 2 * size;
   }
 }
 

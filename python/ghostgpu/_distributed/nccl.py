@@ -226,6 +226,22 @@ def _patch_process_groups() -> None:
     )
 
 
+def _order_ddps_first_weights() -> None:
+    """PyTorch's manual builds DDP on a side stream, and waits for nothing. So does Lightning."""
+    module: Any = torch.nn.parallel.distributed
+    broadcast = module._sync_module_states
+
+    def broadcast_and_wait(*arguments: Any, **named: Any) -> None:
+        broadcast(*arguments, **named)
+        if (
+            torch.cuda.is_initialized()
+            and torch.cuda.current_stream() != torch.cuda.default_stream()
+        ):
+            torch.cuda.current_stream().synchronize()
+
+    registry.patch(module, _sync_module_states=broadcast_and_wait)
+
+
 def was_used() -> bool:
     return _was_used
 
@@ -291,4 +307,5 @@ def patch() -> None:
                 _backend_type=_C.ProcessGroup.BackendType.NCCL,
             )
     _patch_process_groups()
+    _order_ddps_first_weights()
     atexit.register(_close_all)

@@ -88,11 +88,12 @@ class Channel:
         """Start `body`, and return a boxed Work. While that is waited for, `on_delay` is called."""
         device = uses.device
         current = _core.current_stream(device)
-        if is_async and device not in self._streams:
+        if device not in self._streams:
             self._streams[device] = _core.create_stream(device, False)[1]
-        stream = self._streams[device] if is_async else current[1]
         transfer = Transfer(body, on_delay)
-        work = torch.ops.ghostgpu.launch_transfer(name, *uses, stream, transfer.ticket, blocks)
+        work = torch.ops.ghostgpu.launch_transfer(
+            name, *uses, self._streams[device], transfer.ticket, blocks
+        )
         if _core.capture_id(current):
             _recorded[transfer.ticket] = lambda: self._submit(Transfer(body, on_delay))
         else:

@@ -81,7 +81,8 @@ def _verdict(on_each_device: list[Verdict], is_distributed: bool) -> Document:
     fits, gap = worst.headroom >= 0, abs(worst.headroom)
     reasons = {
         "cuDNN's workspace is not counted": fits and gap < worst.convolution_margin,
-        "this card would use another attention kernel": gap < worst.attention_margin,
+        "this card would use another attention kernel": gap
+        < worst.attention_margin * (1 if fits else -1),
         "NCCL's buffers are not counted": fits and is_distributed and gap < _NCCL_MARGIN,
         "it fits only by emptying the cache": fits and worst.retries,
         "the context's size varies": gap < _CONTEXT_MARGIN,

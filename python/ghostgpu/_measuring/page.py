@@ -94,6 +94,7 @@ def _chart(usage: Usage, ranges: list[Range]) -> str:
         figure.add_hline(
             own.usable / scale,
             line={"color": "#c0392b", "dash": "dash", "width": 1.5},
+            opacity=1,
             annotation={"text": own.card, "font_color": "#c0392b"},
             annotation_position="top left",
         )
