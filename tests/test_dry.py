@@ -101,10 +101,11 @@ def test_a_model_from_safetensors_generates_without_being_read(tmp_path):
             file.truncate(8 + len(text) + end)
         model = transformers.AutoModelForCausalLM.from_pretrained({str(tmp_path)!r}, dtype=torch.float16).cuda()
         tokens = model.generate(torch.tensor([[1, 5, 9]], device="cuda"), max_new_tokens=6, do_sample=True)
-        print(tokens.shape[1], torch.cuda.memory_allocated() // end, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 21)
+        print(tokens.shape[1], torch.cuda.memory_allocated() // end)
+        print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss < 2 << 20)
     """
     done = dry(source)
-    assert done.stdout == "9 1 0\n"
+    assert done.stdout == "9 1\nTrue\n"
     assert "may be off" in done.stderr
 
 

@@ -13,7 +13,7 @@ ASSERTS = {
     "x.scatter(1, ids(3)[None], 1)": "in aten::scatter, index 3 is out of bounds .* size 3",
     "x.gather(0, ids(2)[None])": "in aten::gather, index 2 is out of bounds .* size 2",
     "nn.functional.cross_entropy(x, ids(-100, 3))": "target 3 is out of bounds for 3 classes",
-    "torch.multinomial(x * torch.nan, 1)": "in aten::multinomial, .*probabilit",
+    "torch.multinomial(x * torch.nan, 1)": "in aten::_assert_async, probability tensor contains",
 }
 
 

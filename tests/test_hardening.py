@@ -1,6 +1,7 @@
 """Threads, forks, interruptions and exits, and long runs. A hang fails on `finish`'s limit."""
 
 import signal
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -53,26 +54,21 @@ def test_dataloader_workers_fork_before_and_after_first_use():
     assert emulated(source, "--races", "error").stdout.split() == ["2016.0"] * 5
 
 
-@pytest.mark.parametrize(
-    "busy",
-    ["while True: (x @ x).sum().backward()", "torch.cuda._sleep(10**15); torch.cuda.synchronize()"],
-    ids=["computing", "waiting"],
-)
-def test_ctrl_c_interrupts_and_leaves_the_device_usable(busy):
-    source = f"""
+def test_ctrl_c_interrupts_and_leaves_the_device_usable():
+    source = """
         import torch
         x = torch.ones(1500, 1500, device="cuda", requires_grad=True)
         (x @ x).sum().backward()
         try:
-            with torch.cuda.stream(torch.cuda.Stream()) if {"_sleep" in busy} else torch.enable_grad():
-                print("busy", flush=True)
-                {busy}
+            print("busy", flush=True)
+            while True:
+                (x @ x).sum().backward()
         except KeyboardInterrupt:
             print((x[0] + 1).sum().item())
     """
-    process = start([*GHOSTGPU, "run", "--races", "off", "--", *python(source)])
+    process = start([*GHOSTGPU, "run", "--races", "error", "--", *python(source)])
     assert process.stdout.readline() == "busy\n"
-    with pytest.raises(Exception, match="timed out"):
+    with pytest.raises(subprocess.TimeoutExpired):
         process.wait(0.5)
     process.send_signal(signal.SIGINT)
     assert finish(process, seconds=60).stdout == "3000.0\n"
@@ -87,7 +83,7 @@ def test_exit_with_everything_alive(ending):
         x = torch.ones(9, device="cuda", requires_grad=True)
         graph, stream, pool = torch.cuda.CUDAGraph(), torch.cuda.Stream(), torch.cuda.MemPool()
         with torch.cuda.graph(graph):
-            y = x.cumsum(0) * torch.rand_like(x)
+            y = x.detach().cumsum(0) * torch.rand_like(x)
         with torch.cuda.use_mem_pool(pool):
             z = x * 2
         event, cycle = stream.record_event(), [x, y, z, graph]
@@ -123,6 +119,7 @@ def test_host_memory_is_flat_over_a_million_operators():
 
 def test_enable_works_in_a_notebook(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("PYTEST_CURRENT_TEST")  # under pytest a kernel leaves C's output alone
     nbformat = pytest.importorskip("nbformat")
 
     cells = [

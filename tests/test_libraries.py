@@ -58,8 +58,10 @@ def test_device_map_splits_a_model_by_each_cards_memory(tmp_path):
     model.save_pretrained(tmp_path)
     source = f"""
         import transformers
-        taken = [torch.empty(torch.cuda.mem_get_info(i)[0] - (34 << 20), dtype=torch.int8, device=i) for i in (0, 1)]
+        sizes = [torch.cuda.mem_get_info(i)[0] - (34 << 20) for i in (0, 1)]
+        taken = [torch.empty(size, dtype=torch.int8, device=i) for i, size in enumerate(sizes)]
         model = transformers.AutoModelForCausalLM.from_pretrained({str(tmp_path)!r}, device_map="auto")
+        del taken
         print(sorted({{str(p.device) for p in model.parameters()}}))
         print(model(torch.tensor([[5, 9, 7]], device=model.device)).logits.argmax(2).tolist())
     """

@@ -16,7 +16,9 @@ struct Copy {
     auto& self = *static_cast<Copy*>(context);
     return self.caught.run([&] {
       const HostScope scope(self.device);
-      self.to.copy_(self.from);
+      // The CPU cannot conjugate every half-precision type.
+      const bool widens = self.from.is_conj() && self.from.itemsize() == 4;
+      self.to.copy_(widens ? self.from.to(c10::kComplexFloat) : self.from);
     });
   }
 };

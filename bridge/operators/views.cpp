@@ -44,7 +44,7 @@ c10::Storage Views::lower_storage(const at::Tensor& tensor) {
   if (kind_ == kBorrowed) {
     pair(storage, borrow(storage));
   } else if (kind_ == kShapes) {
-    pair(storage, {{}, storage.nbytes(), c10::GetAllocator(c10::kMeta), true});
+    pair(storage, {{}, storage.sym_nbytes(), c10::GetAllocator(c10::kMeta), true});
   } else {
     const HostScope scope(device_);
     const auto items =

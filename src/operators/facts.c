@@ -72,7 +72,7 @@ static const gg_operator operators[] = {
   {"index_fill_", .indexed = AT(0), .fault = gg_fault_along_wrapping},
   {"index_reduce_", .indexed = AT(0), .fault = gg_fault_along, .nondeterministic = "index_reduce_cuda"},
   {"masked_fill_", .indexed = AT(0), .fetched = AT(2), .waits = fill_waits},
-  {"fill_", .fetched = AT(1)},
+  {"fill_", WIDE, .fetched = AT(1)},
   {"where", .fetched = AT(1) | AT(2)},
   {"masked_scatter_", .indexed = AT(0)},
   {"scatter_", .indexed = AT(0), .fault = gg_fault_along},
@@ -222,8 +222,6 @@ static const gg_operator operators[] = {
   {"_scaled_mm_v2", .admit = gg_admit_fp8},
 
   /* Assertions about values. */
-  {"multinomial", .fault = gg_fault_value},
-  {"bernoulli", .fault = gg_fault_value},
   {"_assert_async", GG_OP_JUDGES, .fault = gg_fault_assertion},
   {"_amp_foreach_non_finite_check_and_unscale_", GG_OP_JUDGES},
 

@@ -69,14 +69,10 @@ gg_status gg_fault_class(const gg_call *call) {
                  "target %" PRId64 " is out of bounds for %" PRId64 " classes", bad, classes);
 }
 
-/* For kernels that check values other than indices, whose CPU messages already say which. */
+/* The CPU's message already says which value is no probability. */
 gg_status gg_fault_value(const gg_call *call) {
-  static const char *const signs[] = {"should be between 0 and 1", "probability tensor contains",
-                                      "invalid multinomial distribution", "Expected p_in >= 0"};
   (void)call;
-  for (size_t i = 0; i < GG_COUNTOF(signs); i++)
-    if (strstr(gg_last_error(), signs[i])) return GG_ERR_DEVICE_ASSERT;
-  return GG_OK;
+  return strstr(gg_last_error(), "should be between 0 and 1") ? GG_ERR_DEVICE_ASSERT : GG_OK;
 }
 
 gg_status gg_fault_assertion(const gg_call *call) {
