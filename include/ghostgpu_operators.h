@@ -55,7 +55,7 @@ enum {
   GG_OP_UNSTRUCTURED = 32, /* its out= overload would warn about the result that it is given */
   GG_OP_DRAWS = 64,        /* it uses the default generator, and has no argument for one */
   GG_OP_MULTIPLIES = 128,  /* it is not widened where the host multiplies bfloat16 itself */
-  GG_OP_JUDGES = 256,      /* it gives a verdict on values, and so is skipped if they are unreal */
+  GG_OP_JUDGES = 256, /* it judges or trusts its values, and so is skipped if they are unreal */
   GG_OP_KEEPS_ITEMS = 512, /* in some releases its sum stays in a storage as large as its input */
   GG_OP_SAVES_TO_TRAIN = 1024 /* its results after the first are empty unless it is training */
 };

@@ -115,7 +115,7 @@ def test_the_report_in_a_browser(measured, tmp_path):
         r"<img|<b>|(src|href)=\"http", re.sub(r'data-unformatted="[^"]*"', "", page)
     )
     shown = [html.unescape(text) for text in re.findall(r">([^<]+)<", page)]
-    assert shown.count(NAME) == 2  # in the chart and in the table
+    assert shown.count(NAME) == 3  # each step in the chart, and once in the table
     assert any(text.startswith("It does not fit on the Tesla T4") for text in shown)
     assert any(text.startswith("race at") for text in shown)
 

@@ -307,6 +307,9 @@ class Call {
 
   // Zeros are valid indices; ones are valid divisors and weights.
   Stack rehearse(std::optional<Views>& views) {
+    // Outputs that have their sizes leave nothing to learn.
+    if (std::ranges::any_of(op_.schema().arguments(), &c10::Argument::is_out))
+      if (auto results = results_in_place(op_, lower(views.emplace(device_)))) return *results;
     if (gg_is_dry() && is_all_dense() && !on_host_) {
       Stack stack = lower(views.emplace(device_, Views::kShapes));
       if (run_on_shapes(op_, stack)) return stack;

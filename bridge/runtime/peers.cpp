@@ -4,6 +4,7 @@
 #include <c10/core/StreamGuard.h>
 #include <torch/custom_class.h>
 
+#include <torch/csrc/distributed/c10d/Types.hpp>
 #include <torch/csrc/distributed/c10d/Work.hpp>
 #include <torch/csrc/distributed/c10d/reducer_timer.hpp>
 
@@ -139,6 +140,17 @@ void launch_transfer(const c10::OperatorHandle&, Stack* stack) {
   stack->emplace_back(handle);
 }
 
+// Python cannot unbox a ReduceOp in every release.
+void read_reduction(const c10::OperatorHandle&, Stack* stack) {
+  const auto op = torch::jit::pop(*stack).toCustomClass<c10d::ReduceOp>();
+  const auto* given = op->op_ == c10d::ReduceOp::PREMUL_SUM
+                          ? static_cast<c10d::NCCLPreMulSumSupplement*>(op->supplement_.get())
+                          : nullptr;
+  const bool is_tensor = given && given->tensor_factor.defined();
+  torch::jit::push(*stack, static_cast<int64_t>(op->op_), given ? given->double_factor : 1.0,
+                   is_tensor ? c10::IValue(given->tensor_factor) : c10::IValue());
+}
+
 void host_view(const c10::OperatorHandle&, Stack* stack) {
   const at::Tensor tensor = stack->back().toTensor();
   const c10::Storage& storage = tensor.storage();
@@ -173,6 +185,8 @@ void install_peers() {
       "int stream, "
       "int ticket, bool blocks) -> __torch__.torch.classes.c10d.Work",
       launch_transfer);
+  offer("read_reduction(__torch__.torch.classes.c10d.ReduceOp op) -> (int, float, Tensor?)",
+        read_reduction);
   offer("host_view(Tensor tensor) -> Tensor", host_view);
   offer("adopt_received(int address, int size, int device) -> Tensor", adopt_received);
 }

@@ -223,6 +223,7 @@ static const gg_operator operators[] = {
 
   /* Assertions about values. */
   {"_assert_async", GG_OP_JUDGES, .fault = gg_fault_assertion},
+  {"linalg_ldl_solve", GG_OP_JUDGES}, /* LAPACK trusts its pivots */
   {"_amp_foreach_non_finite_check_and_unscale_", GG_OP_JUDGES},
 
   /* Gradients that are added up with atomics. */

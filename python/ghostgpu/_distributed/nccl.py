@@ -71,8 +71,13 @@ class ProcessGroupNCCL(_C.ProcessGroupGloo):  # type: ignore[misc]
         )
         with _output_to_stderr():
             super().__init__(store, rank, size, timeout=timeout)
-        self.options.global_ranks_in_group = getattr(options, "global_ranks_in_group", [])
+        super().options.global_ranks_in_group = getattr(options, "global_ranks_in_group", [])
+        self._options = options if isinstance(options, self.Options) else self.Options()
         _backends.append(self)
+
+    @property
+    def options(self) -> Options:
+        return self._options
 
     def name(self) -> str:
         return "nccl"

@@ -99,9 +99,9 @@ class Planner:
         return root
 
     def _reducing(self, name: str, boxed: Any, parts: list[Reduction], suffix: str = "") -> Plan:
-        op = torch.distributed.ReduceOp.unbox(boxed)
-        kind = op.op.name
-        factor = op.__getstate__()[1] if kind == "PREMUL_SUM" else None
+        number, real, tensor = torch.ops.ghostgpu.read_reduction(boxed)
+        kind = torch.distributed.ReduceOp.RedOpType(number).name
+        factor = None if kind != "PREMUL_SUM" else real if tensor is None else tensor
         amount = _amount([tensor for part in parts for tensor in part.inputs])
         return Plan(f"{name}({kind}) of {amount}{suffix}", reductions=parts, op=kind, factor=factor)
 
