@@ -137,7 +137,7 @@ static const struct {
     {"launch, record, wait, synchronize device", "streams", 1000, make_idle_streams,
      launch_and_join},
     {"destroy, create and use a stream", "streams", 1000, make_idle_streams, renew_stream},
-    {"capture a node", "nodes", 1000, make_graph, capture},
+    {"capture a node", "nodes", 5000, make_graph, capture},
     {"replay a node", "nodes", 5000, make_graph, replay},
 };
 

@@ -22,11 +22,7 @@ static void add_term(term *terms, int *count, term added) {
   terms[at] = added;
 }
 
-bool gg_footprint_of(const gg_access *access, gg_footprint *out) {
-  /* Field by field: to clear the whole, compilers use an instruction that is slow to start. */
-  out->begin = (uintptr_t)access->address;
-  out->run = access->item_size;
-  memset(out->axes, 0, sizeof out->axes);
+__attribute__((noinline)) static bool add_axes(const gg_access *access, gg_footprint *out) {
   term terms[MAX_TERMS];
   int count = 0, rank = 0;
   for (int i = 0; i < access->rank; i++) {
@@ -47,6 +43,20 @@ bool gg_footprint_of(const gg_access *access, gg_footprint *out) {
   }
   out->end = out->begin + out->run;
   for (int i = 0; i < rank; i++) out->end += (out->axes[i].count - 1) * out->axes[i].stride;
+  return out->run > 0;
+}
+
+bool gg_footprint_of(const gg_access *access, gg_footprint *out) {
+  /* Field by field: to clear the whole, compilers use an instruction that is slow to start. */
+  out->begin = (uintptr_t)access->address;
+  out->run = access->item_size;
+  memset(out->axes, 0, sizeof out->axes);
+  size_t items = 1;
+  for (int i = access->rank; i--; items *= (size_t)access->sizes[i])
+    if ((size_t)access->strides[i] != items && access->sizes[i] != 1) return add_axes(access, out);
+  /* Most accesses are row-major, and so are one run. */
+  out->run *= items;
+  out->end = out->begin + out->run;
   return out->run > 0;
 }
 

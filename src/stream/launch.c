@@ -92,9 +92,18 @@ gg_status gg_launch_from(gg_stream *stream, const gg_work *work, const gg_site *
   return gg_make_sticky(gg_fail(status, "in %s, %.*s", work->name, (int)strcspn(why, "\n"), why));
 }
 
+/* Numbers so small that nothing can overflow, as most launches have. */
+static bool is_small(const gg_access *access) {
+  uint64_t bits = access->item_size | (uint64_t)access->rank | (uintptr_t)access->address >> 48;
+  uint64_t axis_bits = 0;
+  for (int i = 0; i < access->rank; i++) axis_bits |= access->sizes[i] | access->strides[i];
+  return bits < 1 << 8 && axis_bits < 1 << 22;
+}
+
 /* Its bytes can be counted, and have addresses. Nothing here follows the address itself. */
 static bool is_well_formed(const gg_access *access) {
   if (access->rank < 0 || (access->rank && !(access->sizes && access->strides))) return false;
+  if (is_small(access)) return true;
   int64_t items = 1, bytes;
   bool is_empty = false, overflows = false;
   for (int i = 0; i < access->rank; i++) {

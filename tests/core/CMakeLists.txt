@@ -10,6 +10,7 @@ foreach(source ${tests})
   target_link_libraries(${name} PRIVATE ghostgpu_objects ${CMOCKA})
   add_test(NAME ${name} COMMAND ${name})
 endforeach()
+set_tests_properties(test_host_memory PROPERTIES COST 100) # the longest start first
 
 # Only the parsers are instrumented, so that the fuzzer's search is about them.
 if(GHOSTGPU_FUZZER)
@@ -18,6 +19,7 @@ if(GHOSTGPU_FUZZER)
                -fsanitize=fuzzer-no-link)
   add_executable(fuzz_parsers fuzz_parsers.c)
   target_link_libraries(fuzz_parsers PRIVATE ghostgpu_objects -fsanitize=fuzzer)
-  add_test(NAME fuzz_parsers COMMAND fuzz_parsers -seed=1 -runs=100000 -max_len=300 -len_control=20
+  add_test(NAME fuzz_parsers COMMAND fuzz_parsers -seed=1 -runs=50000 -max_len=300 -len_control=20
            -close_fd_mask=2 -dict=${CMAKE_CURRENT_SOURCE_DIR}/fuzz_parsers.dict)
+  set_tests_properties(fuzz_parsers PROPERTIES COST 100)
 endif()

@@ -13,6 +13,7 @@
 
 typedef struct tally {
   long asked, held, open_files, reported;
+  long asked_meanwhile; /* between the failure and its report */
 } tally;
 
 static tally counts;
@@ -21,8 +22,9 @@ static bool persists; /* so do the ones after it, until a call has reported that
 static bool has_failed;
 
 static bool watch(int change) {
-  bool fails =
-      change > 0 && (++counts.asked == failing || (persists && has_failed && !counts.reported));
+  bool is_meanwhile = change > 0 && has_failed && !counts.reported;
+  bool fails = (change > 0 && ++counts.asked == failing) || (persists && is_meanwhile);
+  counts.asked_meanwhile += is_meanwhile;
   has_failed |= fails;
   if (!fails) counts.held += change;
   return !fails;
@@ -326,6 +328,7 @@ static void fail_each_allocation(void **state) {
       if (disturbed.held > undisturbed.held || disturbed.open_files != undisturbed.open_files)
         fail_msg("with allocation %ld failing, %ld allocations and %ld files leak", failing,
                  disturbed.held - undisturbed.held, disturbed.open_files - undisturbed.open_files);
+      if (!disturbed.asked_meanwhile) break;
     }
   }
   print_message("%ld allocations, of which %ld fail their call\n", undisturbed.asked, reported);
