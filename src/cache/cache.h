@@ -84,7 +84,6 @@ typedef struct gg_route {
 } gg_route;
 
 struct gg_cache {
-  int device;
   const gg_card *card;
   gg_pool main; /* heads the list of pools */
   GG_VECTOR(gg_route) routes;
@@ -97,9 +96,10 @@ struct gg_cache {
   size_t trace_oldest;
   gg_cache *twins; /* see twins.c */
   size_t twin_count;
-  const gg_cache *original; /* set in a twin, as is the rest */
+  const gg_cache *original; /* set in a twin, as are the next three */
   const gg_site *failed_at;
   bool overdrawn, is_spoilt;
+  int device;
 };
 
 /* While requests are routed to private pools, the default one is not emptied. */

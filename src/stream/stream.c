@@ -99,8 +99,12 @@ static gg_status follow(gg_stream *stream, const gg_stream *other) {
 }
 
 static gg_status open_lane(gg_stream *stream) {
-  if (!stream->lane) stream->lane = gg_lane_open(stream->device, gg_stream_handle(stream), 0);
-  if (!stream->lane) return gg_fail_host("a stream's lane");
+  if (!stream->lane) {
+    GG_TRY(
+        gg_stream_check(stream)); /* it may have been destroyed during a wait for deferred work */
+    stream->lane = gg_lane_open(stream->device, gg_stream_handle(stream), 0);
+    if (!stream->lane) return gg_fail_host("a stream's lane");
+  }
   enlist(stream, GG_UNDRAINED);
   return GG_OK;
 }

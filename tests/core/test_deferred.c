@@ -139,6 +139,19 @@ TEST(a_synchronisation_between_launching_and_deferring_loses_nothing) {
   assert_int_equal(waited, 1 << 1);
 }
 
+static gg_stream *doomed;
+
+static gg_status destroy_doomed(__attribute__((unused)) uint64_t ticket) {
+  return gg_stream_destroy(doomed);
+}
+
+TEST(a_stream_may_be_destroyed_while_its_launch_waits) {
+  OK(gg_stream_create(0, 0, &doomed));
+  defer(collective, memory, 1);
+  gg_set_deferred_hook(destroy_doomed);
+  EXPECT(GG_ERR_INVALID_HANDLE, touch(doomed, memory, 1, GG_WRITE));
+}
+
 TEST(nothing_is_deferred_without_a_hook) {
   gg_set_deferred_hook(NULL);
   EXPECT(GG_ERR_STATE, gg_defer(collective, &(gg_work){"barrier", nothing}, 1));
@@ -165,6 +178,7 @@ int main(void) {
       cmocka_unit_test_setup(freed_memory_stays_mapped_until_the_work_has_been_waited_for, set_up),
       cmocka_unit_test_setup(a_synchronisation_between_launching_and_deferring_loses_nothing,
                              set_up),
+      cmocka_unit_test_setup(a_stream_may_be_destroyed_while_its_launch_waits, set_up),
       cmocka_unit_test_setup(nothing_is_deferred_without_a_hook, set_up),
   };
   return cmocka_run_group_tests(tests, create_streams, NULL);
