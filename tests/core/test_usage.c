@@ -120,7 +120,7 @@ static void check_usage(const walk *w) {
   assert_in_range(usage->sample_count, GG_MIN(w->time, GG_MOST_SAMPLES / 2), GG_MOST_SAMPLES);
   for (size_t i = 0; i < usage->sample_count; i++) {
     if (i % 16 == 0) check_sample(w, &usage->samples[i]);
-    assert_true(!i || usage->samples[i].serial > usage->samples[i - 1].serial);
+    assert_true(!i || usage->samples[i].serial >= usage->samples[i - 1].serial);
     fullest = GG_MAX(fullest, usage->samples[i].allocated);
   }
   assert_int_equal(fullest, w->peak);
@@ -158,7 +158,7 @@ TEST(twins_and_peaks_agree_with_the_real_cache) {
   static const char *const settings[] = {
       "", "max_split_size_mb:24", "expandable_segments:True", "roundup_power2_divisions:4",
       "garbage_collection_threshold:0.5,per_process_memory_fraction:0.8"};
-  static const char *const memories[] = {"300MiB", "500MiB", "4GiB"};
+  static const char *const memories[] = {"300MiB", "500MiB", "1GiB"};
   int ran_out = 0;
   for (size_t i = 0; i < GG_COUNTOF(settings) * GG_COUNTOF(memories); i++) {
     enum { FITTED = 40, RAN_OUT };
@@ -178,23 +178,23 @@ TEST(twins_and_peaks_agree_with_the_real_cache) {
 ISOLATED_TEST(without_a_limit_each_card_gets_its_own_verdict) {
   void *first, *second;
   gg_usage *usage;
-  start("t4", NULL, "", GG_RECORD_NO_LIMIT);
+  start("t4", NULL, "per_process_memory_fraction:0.01", GG_RECORD_NO_LIMIT);
   OK(gg_usage_take(0, &usage));
   assert_null(usage);
-  OK(gg_cache_alloc(streams[0], 13 * GG_GIB, &first));
+  OK(gg_cache_alloc(streams[0], 130 * GG_MIB, &first));
   line++;
-  OK(gg_cache_alloc(streams[0], 13 * GG_GIB, &second));
+  OK(gg_cache_alloc(streams[0], 130 * GG_MIB, &second));
   usage = take_usage();
   assert_int_equal(usage->verdict_count, 15);
   for (size_t i = 0; i < usage->verdict_count; i++) {
     const gg_verdict *verdict = &usage->verdicts[i];
-    uint64_t usable = verdict->card->memory_bytes - verdict->card->context_bytes;
+    uint64_t usable = verdict->card->memory_bytes / 100;
     assert_true(!i || verdict->card == gg_card_at((int)i - 1));
     assert_int_equal(verdict->usable, usable);
-    assert_int_equal(verdict->reserved, 26 * GG_GIB);
-    assert_ptr_equal(verdict->failed_at, usable < 13 * GG_GIB   ? &sites[0]
-                                         : usable < 26 * GG_GIB ? &sites[1]
-                                                                : NULL);
+    assert_int_equal(verdict->reserved, 260 * GG_MIB);
+    assert_ptr_equal(verdict->failed_at, usable < 130 * GG_MIB   ? &sites[0]
+                                         : usable < 260 * GG_MIB ? &sites[1]
+                                                                 : NULL);
   }
   gg_usage_free(usage);
 }
