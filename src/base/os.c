@@ -53,7 +53,8 @@ void gg_os_discard(void *base, size_t size) {
 #ifdef GG_LINUX
   madvise(base, size, MADV_DONTNEED);
 #else
-  (void)mmap(base, size, PROT_READ | PROT_WRITE, UNTOUCHED | MAP_FIXED, -1, 0);
+  if (mmap(base, size, PROT_READ | PROT_WRITE, UNTOUCHED | MAP_FIXED, -1, 0) == MAP_FAILED)
+    gg_warn("the host would not take back %s of device memory", gg_format_size(size).text);
 #endif
 }
 
