@@ -33,6 +33,9 @@ enum { GG_UUID_SIZE = 37 };
 GG_API void gg_machine_uuid(int slot, char out_uuid[GG_UUID_SIZE]);
 GG_CHECKED gg_device_slot(int device, int *out_slot);
 
+/* Changes what this process can allocate on each device; 0 restores what was configured. */
+GG_API void gg_devices_resize(uint64_t allocatable);
+
 /* Whether this process was forked from one that had counted the devices. */
 GG_API bool gg_is_forked(void);
 GG_API bool gg_device_has_context(int device);

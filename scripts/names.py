@@ -17,7 +17,7 @@ STATES = {
         get_allocator_backend get_device_capability get_device_name get_device_properties
         get_per_process_memory_fraction get_rng_state get_rng_state_all get_sync_debug_mode
         graph graph_pool_handle graphs has_half has_magma host_memory_stats
-        host_memory_stats_as_nested_dict init initial_seed is_available is_bf16_supported
+        host_memory_stats_as_nested_dict init initial_seed ipc_collect is_available is_bf16_supported
         is_current_stream_capturing is_initialized is_tf32_supported list_gpu_processes
         make_graphed_callables manual_seed manual_seed_all max_memory_allocated
         max_memory_cached max_memory_reserved mem_get_info memory memory_allocated memory_cached
@@ -34,17 +34,18 @@ STATES = {
     """,
     "differs: true between any two devices": "can_device_access_peer",
     "differs: compiled for the host": "jiterator",
-    "differs: `elapsed_time` is host time, and there are no IPC handles": "Event",
+    "differs: `elapsed_time` is host time": "Event",
     "differs: no raw handles, dumps or conditional nodes": "CUDAGraph",
     "differs: only handles made by `cudart()` or by PyTorch": """
         ExternalStream get_stream_from_external
     """,
-    "does nothing, as on a card with no profiler attached": "nvtx profiler",
-    "does nothing: no memory is shared between processes": "ipc_collect",
+    "differs: recorded for `--report` and `--trace`": "nvtx",
+    "differs: for the devices of one process only": "nccl",
+    "does nothing, as on a card with no profiler attached": "profiler",
     "raises an error: there is no sensor": "memory_usage power_draw temperature utilization",
     "raises an error: it needs NVIDIA's libraries or driver": """
         GreenContext HostMemPool LocalizedAllocator current_blas_handle current_solver_handle
-        export_dot export_graph_data graph_annotations nccl tunable
+        export_dot export_graph_data graph_annotations tunable
     """,
 }
 

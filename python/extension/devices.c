@@ -106,6 +106,13 @@ FUNCTION(check_races) {
   Py_RETURN_NONE;
 }
 
+FUNCTION(resize_cards) {
+  unsigned long long size;
+  PARSE("K", &size);
+  WITHOUT_GIL(gg_devices_resize(size));
+  Py_RETURN_NONE;
+}
+
 FUNCTION(clear_sticky) {
   bool had;
   WITHOUT_GIL(had = gg_clear_sticky());
@@ -140,8 +147,20 @@ FUNCTION(processes) {
   return list;
 }
 
-PyMethodDef device_functions[] = {
-    ENTRY(cards),       ENTRY(normalize),    ENTRY(configure),   ENTRY(machine_uuids),
-    ENTRY(is_forked),   ENTRY(device_count), ENTRY(get_device),  ENTRY(exchange_device),
-    ENTRY(device_card), ENTRY(device_slot),  ENTRY(has_context), ENTRY(synchronize),
-    ENTRY(check_races), ENTRY(clear_sticky), ENTRY(processes),   {NULL}};
+PyMethodDef device_functions[] = {ENTRY(cards),
+                                  ENTRY(normalize),
+                                  ENTRY(configure),
+                                  ENTRY(machine_uuids),
+                                  ENTRY(is_forked),
+                                  ENTRY(device_count),
+                                  ENTRY(get_device),
+                                  ENTRY(exchange_device),
+                                  ENTRY(device_card),
+                                  ENTRY(device_slot),
+                                  ENTRY(has_context),
+                                  ENTRY(synchronize),
+                                  ENTRY(check_races),
+                                  ENTRY(clear_sticky),
+                                  ENTRY(resize_cards),
+                                  ENTRY(processes),
+                                  {NULL}};

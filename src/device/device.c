@@ -52,6 +52,11 @@ void gg_machine_uuid(int slot, char out_uuid[GG_UUID_SIZE]) {
 
 static void mark_forked(void) { forked = true; }
 
+static void give_memory(device_state *device, uint64_t allocatable) {
+  const gg_card *card = machine.cards[device->slot];
+  device->card.memory_bytes = allocatable ? allocatable + card->context_bytes : card->memory_bytes;
+}
+
 static int count_devices(void) {
   GG_LOCKED;
   if (counted >= 0) return counted;
@@ -63,8 +68,7 @@ static int count_devices(void) {
     gg_warn("no devices, because CUDA_VISIBLE_DEVICES=%s selects none of the %d", visible, size);
   for (int i = 0; i < count; i++) {
     devices[i] = (device_state){.card = *machine.cards[slots[i]], .slot = slots[i]};
-    if (machine.memory)
-      devices[i].card.memory_bytes = machine.memory + devices[i].card.context_bytes;
+    give_memory(&devices[i], machine.memory);
   }
   gg_ledger_describe(&machine);
   pthread_atfork(NULL, NULL, mark_forked);
@@ -75,6 +79,12 @@ static int count_devices(void) {
 int gg_device_count(void) {
   int count = counted;
   return count >= 0 ? count : count_devices();
+}
+
+void gg_devices_resize(uint64_t allocatable) {
+  GG_LOCKED;
+  for (int i = 0; i < gg_device_count(); i++)
+    give_memory(&devices[i], allocatable ? allocatable : machine.memory);
 }
 
 bool gg_is_forked(void) { return forked; }

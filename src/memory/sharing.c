@@ -4,6 +4,7 @@
  * that file as they are needed. After them comes a count, for every address where a block can
  * start, of the times that it has been shared and not yet given back. */
 #include <stdatomic.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/os.h"
@@ -98,11 +99,23 @@ static gg_status open_share(const gg_share *share, int *out_file) {
                  (long)share->pid);
 }
 
+/* The count comes after the data, so both are then in the file. */
+static bool lies_in(const gg_share *share, int file) {
+  struct stat status;
+  return fstat(file, &status) == 0 && share->count_at < (uint64_t)status.st_size &&
+         share->count_at % sizeof(atomic_int) == 0 && share->offset <= share->count_at &&
+         share->size <= share->count_at - share->offset;
+}
+
 gg_status gg_receive(int device, const gg_share *share, void **out_address) {
   GG_LOCKED;
   int file;
   GG_TRY(gg_device_activate(device));
   GG_TRY(open_share(share, &file));
+  if (!lies_in(share, file)) {
+    close(file);
+    return gg_fail(GG_ERR_INVALID_ARGUMENT, "a shared block is not within what its sender shared");
+  }
   size_t page = gg_os_page_size(), skipped = share->offset % page, at = share->count_at % page;
   gg_sharing *sharing = gg_host_calloc(1, sizeof *sharing);
   char *counts = gg_os_shared_map(file, share->count_at - at, page, NULL);

@@ -105,6 +105,9 @@ static void compose(char *text, const gg_use *earlier, const gg_use *later) {
               "between the two, call synchronize() on the copy's stream or on an event recorded "
               "after it, or torch.cuda.synchronize(%d)",
               earlier->lane->device);
+  } else if (!strncmp(earlier->name, "c10d::", strlen("c10d::"))) {
+    what = "a collective's tensor is used before the collective has ended";
+    gg_append(fix, sizeof fix, "between the two, call wait() on the work that it returned");
   } else if (was_reused(earlier, later)) {
     what = "a block was freed and handed out again while another stream was still using it";
     gg_append(fix, sizeof fix,

@@ -122,6 +122,24 @@ ISOLATED_TEST(each_loan_has_to_end_before_the_share_goes_stale) {
   OK(gg_cache_empty());
 }
 
+ISOLATED_TEST(a_share_that_reaches_past_its_file_is_refused) {
+  void *block, *view;
+  gg_share share;
+  start();
+  OK(gg_cache_alloc(stream, 512, &block));
+  OK(gg_cache_share(block, 512, &share));
+  uint64_t *const fields[] = {&share.count_at, &share.offset, &share.size};
+  for (size_t i = 0; i < GG_COUNTOF(fields); i++) {
+    *fields[i] += GG_GIB;
+    EXPECT(GG_ERR_INVALID_ARGUMENT, gg_receive(0, &share, &view));
+    *fields[i] -= GG_GIB;
+  }
+  OK(gg_receive(0, &share, &view));
+  gg_give_back(view);
+  OK(gg_cache_free(block));
+  OK(gg_cache_empty());
+}
+
 static const uint64_t delay = 50000000;
 
 static void record_after_a_delay(void) {
@@ -158,6 +176,7 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(two_processes_see_one_block_until_it_is_given_back),
       cmocka_unit_test(each_loan_has_to_end_before_the_share_goes_stale),
+      cmocka_unit_test(a_share_that_reaches_past_its_file_is_refused),
       cmocka_unit_test(an_event_is_waited_for_in_one_process_and_recorded_in_another),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);

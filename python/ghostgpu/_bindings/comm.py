@@ -180,7 +180,7 @@ def _gather(tensors: Sequence[Tensor], dim: int, destination: int | None) -> Ten
     output = torch.empty(
         shape,
         dtype=tensors[0].dtype,
-        device="cpu" if destination == -1 else torch.device("cuda", destination),
+        device={-1: "cpu", None: "cuda"}.get(destination, destination),
         memory_format=formats.pop() if len(formats) == 1 else torch.contiguous_format,
     )
     return _gather_out(tensors, output, dim)

@@ -8,6 +8,7 @@ import itertools
 import json
 import threading
 import time
+from typing import Any
 
 import torch
 
@@ -37,7 +38,7 @@ class Watch:
         except RuntimeError:
             return None  # the rank that served the store has gone, which Gloo notices too
 
-    def _follow(self, store: torch.distributed.Store, awaited: int) -> str | None:
+    def _follow(self, store: Any, awaited: int) -> str | None:
         rank = torch.distributed.get_rank()
         self._beats += 1
         store.set(

@@ -7,6 +7,7 @@ import functools
 import importlib
 import os
 import sys
+import weakref
 from collections.abc import Iterator
 from types import SimpleNamespace
 from typing import Any
@@ -26,6 +27,7 @@ _TIMEOUT = datetime.timedelta(minutes=10)
 _library: torch.library.Library
 _backends: list[object] = []  # a Python subclass lasts only as long as Python refers to it
 _groups: dict[Any, Group] = {}
+_splits: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()
 _coalescing: dict[Any, list[Any]] = {}
 _pretending = _was_used = False
 
@@ -91,6 +93,42 @@ def _create_backend(given: Any, options: Any) -> ProcessGroupNCCL:
     return ProcessGroupNCCL(given.store, given.group_rank, given.group_size, options)
 
 
+def _is_nccl(process_group: Any) -> bool:
+    if process_group in _c10d._world.pg_backend_config:
+        return "cuda:nccl" in _c10d._world.pg_backend_config[process_group]
+    return _CUDA in process_group._device_types and process_group._get_backend(_CUDA) in _backends
+
+
+def _split(
+    parent: Any,
+    ranks: list[int],
+    timeout: datetime.timedelta | None = None,
+    opts: object = None,
+    group_name: str | None = None,
+    group_desc: str | None = None,
+    device_types: list[torch.device] | None = None,
+) -> Any:
+    """Connect the ranks afresh. Gloo's own split meets under the name, on which they may differ."""
+    _splits[parent] = count = _splits.get(parent, 0) + 1
+    if parent.rank() not in ranks:
+        return None
+    name, kinds = group_name or f"{parent.group_name}:split:{ranks}", _C.ProcessGroup.BackendType
+    store = _C.PrefixStore(f"split/{count}/{ranks}/", parent.get_group_store())
+    place = ranks.index(parent.rank()), len(ranks)
+    group = _C.ProcessGroup(store, *place)
+    group._set_default_backend(kinds.NCCL)
+    for device in sorted(device_types or parent._device_types, key=str):
+        kind, create = (
+            (kinds.NCCL, ProcessGroupNCCL) if device == _CUDA else (kinds.GLOO, _C.ProcessGroupGloo)
+        )
+        group._register_backend(
+            device, kind, create(_C.PrefixStore(f"{device}/", store), *place, timeout or _TIMEOUT)
+        )
+    group._set_group_name(name)
+    group._set_group_desc(group_desc or f"{parent.group_desc}:split")
+    return group
+
+
 def _group_of(process_group: Any) -> Group | None:
     """Return our Group for it, or None if its back end is not one that we serve."""
     global _was_used
@@ -99,9 +137,7 @@ def _group_of(process_group: Any) -> Group | None:
     _was_used = True
     backend, size = process_group._get_backend(_CUDA), process_group.size()
     gloo = getattr(backend, "wrapped_pg", backend)
-    is_nccl = "cuda:nccl" in _c10d._world.pg_backend_config.get(process_group, "") or isinstance(
-        gloo, ProcessGroupNCCL
-    )
+    is_nccl = _is_nccl(process_group)
     if not isinstance(gloo, _C.ProcessGroupGloo):
         if not _pretending:
             return None
@@ -203,10 +239,8 @@ def _patch_process_groups() -> None:
         _close(self, finish=False)
         original.abort(self)
 
-    def split_group(self: Any, *arguments: Any, opts: Any = None, **named: Any) -> Any:
-        opts = None if isinstance(opts, ProcessGroupNCCL.Options) else opts
-        with _output_to_stderr():
-            return original.split_group(self, *arguments, opts=opts, **named)
+    def split_group(self: Any, *arguments: Any, **named: Any) -> Any:
+        return (_split if _is_nccl(self) else original.split_group)(self, *arguments, **named)
 
     def start_coalescing(self: Any, device: Any) -> None:
         if torch.device(device).type != "cuda" or _group_of(self) is None:
@@ -262,7 +296,7 @@ def pretend() -> None:
         size: int, rank: int, ranks: list[int], backend: str, *arguments: Any, **named: Any
     ) -> Any:
         importlib.import_module("torch.testing._internal.distributed.fake_pg")
-        named["backend_options"] = None
+        named |= {"backend_options": None, "device_id": None}
         group, store = create(size, rank, ranks, "fake", *arguments, **named)
         if group in _c10d._world.pg_map:
             _c10d._world.pg_map[group] = backend, store

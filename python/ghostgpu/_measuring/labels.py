@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from torch import nn
+from torch._compile import _disable_dynamo
 from torch.nn.modules import module as modules
 from torch.optim.optimizer import (
     register_optimizer_step_post_hook,
@@ -72,13 +73,13 @@ def _followed_by(action: Callable[..., None], function: Callable[..., Any]) -> C
 
 
 def start(after_step: Callable[[torch.optim.Optimizer], None]) -> None:
-    @torch._disable_dynamo
+    @_disable_dynamo
     def before(optimizer: torch.optim.Optimizer, *unused: object) -> None:
         for group in optimizer.param_groups:
             _label_parameters(group["params"])
         _core.set_stepping(True)
 
-    @torch._disable_dynamo
+    @_disable_dynamo
     def after(optimizer: torch.optim.Optimizer, *unused: object) -> None:
         _core.set_stepping(False)
         _label(tree_leaves(list(optimizer.state.values())), "optimizer_state")
@@ -95,6 +96,6 @@ def start(after_step: Callable[[torch.optim.Optimizer], None]) -> None:
     registry.patch(
         torch.autograd,
         _engine_run_backward=_followed_by(
-            lambda _: label_all(), torch.autograd._engine_run_backward
+            lambda _: label_all(), torch.autograd.graph._engine_run_backward
         ),
     )

@@ -40,7 +40,7 @@ class _Search(pickle.Pickler):
     def persistent_id(self, value: Any) -> int | None:
         if not torch.is_storage(value):
             return None
-        untyped = getattr(value, "_untyped_storage", value)
+        untyped: Any = getattr(value, "_untyped_storage", value)
         with registry.unobserved():
             self.found |= untyped.device.type != "meta" and torch.ops.ghostgpu.is_unreal(
                 storage.bytes_of(untyped)

@@ -25,7 +25,8 @@ def category(name: str) -> str:
 
 
 def outcome(verdict: Document) -> str:
-    return ("fits" if verdict["fits"] else "does not fit") + ", but close" * verdict["close"]
+    text = "fits" if verdict["fits"] else "does not fit"
+    return f"{text}, but close" if verdict["close"] else text
 
 
 def remark(verdict: Document) -> str:
@@ -46,7 +47,7 @@ def headline(document: Document) -> str:
         else f"It does not fit on the {verdict['name']}: it is {amount} short, and runs out at "
         f"{where(verdict['runs_out_at'])}."
     )
-    return text + f" That is close: {'; '.join(verdict['close_because'])}." * verdict["close"]
+    return f"{text} That is close: {remark(verdict)}." if verdict["close"] else text
 
 
 def peak(document: Document) -> str:
