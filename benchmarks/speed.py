@@ -1,9 +1,9 @@
-"""Print the best time in seconds of each benchmark, as one JSON object.
+"""Print the seconds that a benchmark takes, for each name on standard input.
 
-usage: speed.py DEVICE [BENCHMARK...]     Run `cpu` in a plain process for the baseline.
+usage: speed.py DEVICE     Run `cpu` in a plain process for the baseline.
 """
 
-import json
+import functools
 import sys
 import timeit
 from collections.abc import Callable
@@ -62,12 +62,14 @@ BENCHMARKS: dict[str, tuple[Callable[[], Timed], int]] = {
 }
 
 
-def best_time(name: str) -> float:
-    set_up, calls = BENCHMARKS[name]
-    call = set_up()
+@functools.cache
+def warmed_up(name: str) -> Timed:
+    call = BENCHMARKS[name][0]()
     call()
-    return min(timeit.repeat(call, number=calls, repeat=4)) / calls
+    return call
 
 
 if __name__ == "__main__":
-    print(json.dumps({name: best_time(name) for name in sys.argv[2:] or BENCHMARKS}))
+    for name in map(str.strip, sys.stdin):
+        calls = BENCHMARKS[name][1]
+        print(min(timeit.repeat(warmed_up(name), number=calls, repeat=2)) / calls, flush=True)

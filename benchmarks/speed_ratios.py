@@ -2,16 +2,18 @@
 
 usage: speed_ratios.py [BENCHMARK...]
 
-Each time is the best of three alternating rounds. The exit status is 1 if a target is missed.
+The two take turns, since a shared machine's speed drifts, and each time is the best of its rounds.
+The exit status is 1 if a target is missed.
 """
 
-import json
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 CPU_INFO = Path("/proc/cpuinfo")
 HOST_HAS_BF16 = CPU_INFO.exists() and "bf16" in CPU_INFO.read_text()
+ROUNDS = 12
 TARGETS = {
     "add_16": 1.1,
     "chain_16": 1.0,
@@ -25,20 +27,31 @@ TARGETS = {
 }
 
 
+def ask(process: "subprocess.Popen[str]", name: str) -> float:
+    assert process.stdin and process.stdout
+    time.sleep(0.02)  # for the other's threads to stop spinning
+    print(name, file=process.stdin, flush=True)
+    return float(process.stdout.readline())
+
+
 def main(names: list[str]) -> bool:
     speed = str(Path(__file__).with_name("speed.py"))
-    commands = [
-        [sys.executable, speed, "cpu", *names],
-        [sys.executable, "-m", "ghostgpu", "run", speed, "cuda", *names],
+    sides = [
+        subprocess.Popen(
+            [sys.executable, *words], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+        )
+        for words in ([speed, "cpu"], ["-m", "ghostgpu", "run", speed, "cuda"])
     ]
-    rounds = [[json.loads(subprocess.check_output(c)) for c in commands] for _ in range(3)]
     print(f"{'':14} {'CPU, µs':>12} {'ghostgpu, µs':>12} {'ratio':>6} {'target':>6}")
     missed = []
-    for name in rounds[0][0]:
-        cpu, ours = (1e6 * min(times[side][name] for times in rounds) for side in (0, 1))
+    for name in names or TARGETS:
+        rounds = [[ask(side, name) for side in sides] for _ in range(ROUNDS)]
+        cpu, ours = (1e6 * min(times) for times in zip(*rounds, strict=True))
         print(f"{name:14} {cpu:12.2f} {ours:12.2f} {ours / cpu:6.2f} {TARGETS[name]:6.2f}")
         if ours / cpu > TARGETS[name]:
             missed.append(name)
+    for side in sides:
+        side.communicate()
     print("above target:", ", ".join(missed) or "none")
     return bool(missed)
 

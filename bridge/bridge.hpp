@@ -1,5 +1,5 @@
-// What the bridge's folders share. Each folder is compiled as one translation unit, so names with
-// internal linkage must be unique within a folder. Keep the includes narrow: users wait for them.
+// What the bridge's folders share. Files are compiled together, in a unit for each core, so names
+// with internal linkage must be unique too. Keep the includes narrow: users wait for them.
 #pragma once
 
 #include <ATen/core/Generator.h>

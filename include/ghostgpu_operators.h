@@ -23,6 +23,7 @@ typedef struct gg_value {
   gg_value_kind kind;
   gg_tensor tensor;
   size_t item_size;
+  gg_dtype real_dtype; /* of a complex tensor's parts, and else its own */
   bool on_host, is_complex;
   double number;
   size_t count; /* of `integers` or `tensors` */

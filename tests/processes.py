@@ -59,3 +59,7 @@ def torchrun(ranks, *program, meeting=("--rdzv-backend=c10d", "--rdzv-endpoint=1
     options = ["--gpus", str(ranks), "--races", "error", "-m", "torch.distributed.run"]
     launch = [f"--nproc-per-node={ranks}", "--local-addr=127.0.0.1", *meeting]
     return [*GHOSTGPU, "run", *options, *launch, *program]
+
+
+# Source for `emulated`. A process inherits its parent's ru_maxrss, but not this.
+HOST_PEAK = "int(open('/proc/self/status').read().split('VmHWM:')[1].split()[0]) * 1024"

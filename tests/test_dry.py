@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from processes import GHOSTGPU, ROOT, emulated, finish, start
+from processes import GHOSTGPU, HOST_PEAK, ROOT, emulated, finish, start
 
 
 def dry(source, **env):
@@ -11,7 +11,7 @@ def dry(source, **env):
 
 
 def test_small_values_are_real_and_control_flow_goes_on():
-    source = """
+    source = f"""
         from torch import nn
         ids = torch.arange(5, device="cuda").flip(0).cumsum(0)
         model = nn.Sequential(nn.Embedding(50_000, 8192), nn.LayerNorm(8192), nn.Linear(8192, 50_000)).cuda()
@@ -25,8 +25,7 @@ def test_small_values_are_real_and_control_flow_goes_on():
         chosen = torch.multinomial(model(ids)[:, :9] * 0, 1)  # would assert, if its values were real
         print(ids.tolist(), scaler.get_scale(), loss.item(), int(optimizer.state[model[0].weight]["step"]))
         print(torch.cuda.max_memory_allocated() >> 30)
-        import resource
-        print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 20)
+        print({HOST_PEAK} >> 30)
     """
     done = dry(source)
     values, on_device, on_host = done.stdout.splitlines()
@@ -86,7 +85,7 @@ def test_checkpoints_are_left_alone(tmp_path, monkeypatch):
 def test_a_model_from_safetensors_generates_without_being_read(tmp_path):
     """The file is sparse: 4 GB of weights that take no room, unless something reads them."""
     source = f"""
-        import json, resource, transformers
+        import json, transformers
         config = transformers.LlamaConfig(num_hidden_layers=8, vocab_size=32000, tie_word_embeddings=False)
         config.save_pretrained({str(tmp_path)!r})
         with torch.device("meta"):
@@ -102,7 +101,7 @@ def test_a_model_from_safetensors_generates_without_being_read(tmp_path):
         model = transformers.AutoModelForCausalLM.from_pretrained({str(tmp_path)!r}, dtype=torch.float16).cuda()
         tokens = model.generate(torch.tensor([[1, 5, 9]], device="cuda"), max_new_tokens=6, do_sample=True)
         print(tokens.shape[1], torch.cuda.memory_allocated() // end)
-        print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss < 2 << 20)
+        print({HOST_PEAK} < 2 << 30)
     """
     done = dry(source)
     assert done.stdout == "9 1\nTrue\n"

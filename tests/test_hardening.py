@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
-from processes import GHOSTGPU, emulated, finish, python, run, start
+from processes import GHOSTGPU, HOST_PEAK, emulated, finish, python, run, start
 
 
 def test_eight_threads_on_several_devices_and_streams():
@@ -97,8 +97,7 @@ def test_exit_with_everything_alive(ending):
 
 
 def test_host_memory_is_flat_over_a_million_operators():
-    source = """
-        import resource
+    source = f"""
         x, side = torch.ones(64, device="cuda"), torch.cuda.Stream()
 
         def peak_after(rounds):
@@ -109,12 +108,12 @@ def test_host_memory_is_flat_over_a_million_operators():
                     y.record_stream(side)
                     for _ in range(46):
                         y = y.neg()
-            return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+            return {HOST_PEAK}
 
         print(peak_after(2_000), peak_after(20_000))
     """
     early, late = map(int, emulated(source, "--races", "error").stdout.split())
-    assert late - early < 4096  # KiB
+    assert late - early < 4 << 20
 
 
 def test_enable_works_in_a_notebook(tmp_path, monkeypatch):

@@ -54,11 +54,11 @@ def test_generation_agrees_with_the_cpu(options):
 
 def test_device_map_splits_a_model_by_each_cards_memory(tmp_path):
     model = tiny_llama().eval()
-    model.resize_token_embeddings(40_000, mean_resizing=False)
+    model.resize_token_embeddings(100_000, mean_resizing=False)
     model.save_pretrained(tmp_path)
     source = f"""
         import transformers
-        sizes = [torch.cuda.mem_get_info(i)[0] - (34 << 20) for i in (0, 1)]
+        sizes = [torch.cuda.mem_get_info(i)[0] - (56 << 20) for i in (0, 1)]
         taken = [torch.empty(size, dtype=torch.int8, device=i) for i, size in enumerate(sizes)]
         model = transformers.AutoModelForCausalLM.from_pretrained({str(tmp_path)!r}, device_map="auto")
         del taken

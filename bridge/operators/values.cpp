@@ -38,6 +38,7 @@ gg_value value_of(const at::Tensor& tensor) {
   return {.kind = GG_TENSOR,
           .tensor = described,
           .item_size = tensor.itemsize(),
+          .real_dtype = dtype_of(c10::toRealValueType(tensor.scalar_type())),
           .on_host = tensor.is_cpu(),
           .is_complex = tensor.is_complex()};
 }

@@ -126,22 +126,27 @@ def _run(command: list[str]) -> None:
         )
 
 
-def write_units(work: Path, torch: Torch, root: Path) -> list[Path]:
-    """Write a translation unit for each folder, since most of the time goes into PyTorch's headers."""
+def write_units(work: Path, torch: Torch, root: Path, count: int) -> list[Path]:
+    """Write at most `count` translation units, since each spends long in PyTorch's headers."""
     (work / "native_operators.inc").write_text(native_operators(torch))
     folders = [folder for folder in (root / "bridge").iterdir() if folder.is_dir()]
     folders.sort(key=lambda folder: -sum(path.stat().st_size for path in folder.iterdir()))
-    units = [work / f"{folder.name}.cpp" for folder in folders]
-    for folder, unit in zip(folders, units, strict=True):
-        unit.write_text(
-            "".join(f"#include <{folder.name}/{p.name}>\n" for p in sorted(folder.glob("*.cpp")))
-        )
+    units = [work / f"unit{index}.cpp" for index in range(min(count, len(folders)))]
+    for index, unit in enumerate(units):
+        sources = [
+            path for folder in folders[index :: len(units)] for path in sorted(folder.glob("*.cpp"))
+        ]
+        unit.write_text("".join(f"#include <{path.parent.name}/{path.name}>\n" for path in sources))
     return units
 
 
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def _build_in(work: Path, torch: Torch, compiler: list[str]) -> Path:
-    flags, units = compile_flags(torch, work, NATIVE), write_units(work, torch, NATIVE)
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
+    flags, units = compile_flags(torch, work, NATIVE), write_units(work, torch, NATIVE, _cores())
+    with ThreadPoolExecutor(len(units)) as pool:
         list(
             pool.map(
                 _run, ([*compiler, *flags, "-c", str(unit), "-o", f"{unit}.o"] for unit in units)

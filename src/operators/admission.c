@@ -45,7 +45,7 @@ gg_status gg_admit_fp8(const gg_call *call) {
 gg_status gg_admit_fft(const gg_call *call) {
   const gg_value *input = gg_argument(call, 0), *dims = gg_argument(call, 1),
                  *last = gg_argument(call, 3);
-  bool half = input->is_complex ? input->item_size == 4 : input->tensor.dtype == GG_F16;
+  bool half = input->real_dtype == GG_F16;
   for (size_t i = 0; half && i < dims->count; i++) {
     /* From a complex half-spectrum, the last length is that of the real result. */
     bool given = input->is_complex && i + 1 == dims->count && last->number > 1;

@@ -215,6 +215,7 @@ static const gg_operator operators[] = {
   {"_pdist_forward", WIDE},
   {"_pdist_backward", WIDE},
   {"sparse_sampled_addmm", WIDE},
+  {"conj_physical.out", WIDE},
   {"_fft_r2c", WIDE, .admit = gg_admit_fft},
   {"_fft_c2r", WIDE, .admit = gg_admit_fft},
   {"_fft_c2c", WIDE, .admit = gg_admit_fft},
