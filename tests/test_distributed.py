@@ -26,6 +26,7 @@ def test_parallel_training_on_two_ranks(tmp_path):
     assert passed(run(torchrun(2, PROGRAMS / "training.py", tmp_path), **LOOPBACK).stdout) == [0, 1]
 
 
+@pytest.mark.thorough
 def test_parallel_training_on_two_nodes_of_two_ranks(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as unused:
         address = "--master-addr=127.0.0.1", f"--master-port={unused.getsockname()[1]}"
@@ -49,6 +50,7 @@ FAILURES = {
         3,
         r"rank 1 (and rank \d )?died.*while rank \d was in all_reduce\(SUM\) of 4 float32 at .*failures\.py:\d+",
     ),
+    "killed_in_ddp": (2, r"rank 1 died.*while rank 0 was in all_reduce\(SUM\) of 20 float32"),
     "other_call": (
         2,
         r"rank 0 calls all_reduce\(SUM\).*failures\.py:\d+\n.*rank 1 calls broadcast",
@@ -89,7 +91,7 @@ def test_ranks_that_go_wrong_all_end_with_an_error(way, tmp_path):
         for rank in range(size)
     ]
     for rank, process in enumerate(ranks):
-        if way == "killed" and rank == 1:
+        if "killed" in way and rank == 1:
             finish(process, -9)
         else:
             errors = finish(process, 1, seconds=120).stderr

@@ -9,6 +9,7 @@ import pytest
 import yaml
 from processes import GHOSTGPU, LOOPBACK, ROOT, python, run
 
+pytestmark = pytest.mark.thorough
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 

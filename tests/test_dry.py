@@ -108,6 +108,7 @@ def test_a_model_from_safetensors_generates_without_being_read(tmp_path):
     assert "may be off" in done.stderr
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("script", ["operator_memory.py", "result_shapes.py"])
 def test_operators_allocate_as_in_a_real_run(script):
     real, skipped = (

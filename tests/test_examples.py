@@ -2,7 +2,10 @@
 
 import re
 
+import pytest
 from processes import GHOSTGPU, ROOT, run
+
+pytestmark = pytest.mark.thorough
 
 
 def output_of(name):

@@ -178,6 +178,7 @@ def test_usage_errors(options, tmp_path):
     assert options[0] in fit(tmp_path, "", *options, status=2).stderr
 
 
+@pytest.mark.thorough
 def test_one_rank_of_a_sharded_70b_model():
     done = run(
         [

@@ -9,7 +9,10 @@ import venv
 import pytest
 from processes import ROOT, run
 
-pytestmark = pytest.mark.skipif(not (ROOT / ".git").exists(), reason="needs a checkout")
+pytestmark = [
+    pytest.mark.thorough,
+    pytest.mark.skipif(not (ROOT / ".git").exists(), reason="needs a checkout"),
+]
 
 
 @pytest.fixture

@@ -1,14 +1,10 @@
 """Other people's libraries, with their ordinary CUDA settings."""
 
-import importlib.util
-
 import pytest
 import torch
 from processes import GHOSTGPU, LOOPBACK, ROOT, emulated, run
 
-pytestmark = pytest.mark.skipif(
-    not importlib.util.find_spec("lightning"), reason="needs the `libraries` extra"
-)
+pytestmark = pytest.mark.thorough
 PROGRAMS = ROOT / "tests/distributed"
 
 
@@ -53,6 +49,7 @@ def test_generation_agrees_with_the_cpu(options):
 
 
 def test_device_map_splits_a_model_by_each_cards_memory(tmp_path):
+    pytest.importorskip("accelerate")
     model = tiny_llama().eval()
     model.resize_token_embeddings(100_000, mean_resizing=False)
     model.save_pretrained(tmp_path)
@@ -73,8 +70,8 @@ def test_device_map_splits_a_model_by_each_cards_memory(tmp_path):
 
 
 def test_accelerate_and_peft_train_a_lora():
-    import accelerate
-    import peft
+    accelerate = pytest.importorskip("accelerate")
+    peft = pytest.importorskip("peft")
 
     accelerator = accelerate.Accelerator(mixed_precision="fp16")
     model = peft.get_peft_model(
@@ -100,7 +97,7 @@ def test_accelerate_and_peft_train_a_lora():
     "name", ["resnet18", "efficientnet_b0", "vit_tiny_patch16_224", "convnext_atto"]
 )
 def test_timm(name):
-    import timm
+    timm = pytest.importorskip("timm")
 
     torch.manual_seed(0)
     model, images = timm.create_model(name).eval(), torch.randn(2, 3, 224, 224)
@@ -113,10 +110,10 @@ def test_timm(name):
 
 
 def test_sentence_transformers():
-    from sentence_transformers import SentenceTransformer
+    library = pytest.importorskip("sentence_transformers")
 
     model, texts = (
-        SentenceTransformer("sentence-transformers/all-MiniLM-L6-v2"),
+        library.SentenceTransformer("sentence-transformers/all-MiniLM-L6-v2"),
         ["a cat", "a long sentence about dogs"],
     )
     on_device = model.encode(texts, convert_to_tensor=True)
@@ -127,7 +124,7 @@ def test_sentence_transformers():
 
 
 def test_a_diffusers_pipeline_in_half_precision_and_with_offloading():
-    import diffusers
+    diffusers = pytest.importorskip("diffusers")
 
     torch.manual_seed(0)
     blocks = {"block_out_channels": (8, 16), "norm_num_groups": 4, "layers_per_block": 1}
@@ -182,6 +179,7 @@ ACCELERATE = [
     ids=["Trainer with DataParallel", "Trainer under accelerate launch", "Lightning"],
 )
 def test_a_trainer_on_two_devices(launcher, library, ranks, tmp_path):
+    pytest.importorskip("lightning" if library == "lightning" else "accelerate")
     command = [
         *GHOSTGPU,
         "run",

@@ -4,7 +4,7 @@ import pytest
 from processes import plain_environment
 from reference import launcher
 from reference.compare import CAPABILITIES, differences, figures
-from reference.training_memory import WORKLOADS
+from reference.training_memory import FOR_DRY_RUNS, WORKLOADS
 
 pytestmark = pytest.mark.skipif(not launcher.AVAILABLE, reason="needs a CUDA build of PyTorch")
 
@@ -32,6 +32,11 @@ def test_every_counter_along_a_random_walk(seed, option):
 
 def test_training_memory():
     assert_agree(figures("training_memory.py", *WORKLOADS, env=plain_environment()), 0.01)
+
+
+def test_training_memory_in_a_dry_run():
+    names = [*WORKLOADS, *FOR_DRY_RUNS]
+    assert_agree(figures("training_memory.py", *names, env=plain_environment(), dry=True), 0.01)
 
 
 def test_each_operators_allocations_in_order():

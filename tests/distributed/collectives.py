@@ -105,6 +105,12 @@ def test_point_to_point():
     for work in dist.batch_isend_irecv(operations):
         work.wait()
     same(x, of(after + 5))
+    x, transposed = blank(4), of(rank, 4).view(2, 2).T
+    for work in dist.batch_isend_irecv(
+        [dist.P2POp(dist.irecv, x, rank), dist.P2POp(dist.isend, transposed, rank)]
+    ):
+        work.wait()
+    same(x, of(rank, 4))
 
 
 def test_asynchronous_work_does_not_block_the_host():

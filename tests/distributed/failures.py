@@ -15,7 +15,11 @@ torch.cuda.set_device(0 if way == "one_device" else rank)
 dist.init_process_group("nccl", init_method=f"file://{sys.argv[4]}", rank=rank, world_size=size)
 other_group, x = dist.new_group(), torch.ones(4, device="cuda")
 dist.all_reduce(x)
-if rank != 1:
+if way == "killed_in_ddp":
+    model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(4, 4).cuda())
+    loss = model(x).sum()
+    os.kill(os.getpid(), signal.SIGKILL) if rank else loss.backward()
+elif rank != 1:
     dist.all_reduce(x)
 elif way == "killed":
     os.kill(os.getpid(), signal.SIGKILL)

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import queue
 import socket
 import sys
 from typing import Any
@@ -14,6 +15,7 @@ from ghostgpu._distributed.plans import Plan
 from ghostgpu._distributed.rounds import Round, disconnect
 from ghostgpu._distributed.transfers import Channel, Uses, host_view
 
+_OWN_SEND_WITHIN = 10  # seconds; NCCL wants the two in one batch
 _LIBRARIES = tuple(
     os.path.dirname(path) + os.sep for path in (torch.__file__, os.path.dirname(__file__))
 )
@@ -38,6 +40,7 @@ class Group:
         self._channels: dict[tuple[str, int], Channel] = {}
         self._running: dict[tuple[str, int], Round] = {}
         self._failure: str | None = None
+        self._sent_to_self: queue.SimpleQueue[torch.Tensor] = queue.SimpleQueue()
 
     def start(self, name: str, plan: Plan, device: int, is_async: bool) -> Any:
         """Launch the plan, and return a boxed Work."""
@@ -55,6 +58,8 @@ class Group:
         def body() -> None:
             if self._failure:
                 raise RuntimeError(self._failure)
+            if between_two and peers == [self.rank]:
+                return self._pass_to_self(on_host)
             self._running[key] = Round(self.gloo, self.rank, self._ranks, call, between_two)
             try:
                 self._running[key].run(on_host, peers, card)
@@ -75,6 +80,15 @@ class Group:
         return self._channels[key].launch(
             name, uses, body, on_delay, is_async=is_async, blocks=plan.call != "send"
         )
+
+    def _pass_to_self(self, plan: Plan) -> None:
+        for _, tensor in plan.sends:
+            self._sent_to_self.put(tensor.clone())
+        for _, tensor in plan.receives:
+            try:
+                tensor.view(-1).copy_(self._sent_to_self.get(timeout=_OWN_SEND_WITHIN).view(-1))
+            except queue.Empty:
+                raise RuntimeError("this rank receives from itself, and sends nothing") from None
 
     def close(self, finish: bool) -> None:
         """End the group's threads, after what they have been given if `finish`."""

@@ -72,6 +72,16 @@ def _shares(tensor: Tensor, count: int) -> Sequence[Tensor]:
     return tensor.view(-1).tensor_split(count)
 
 
+def _in_memory_order(tensor: Tensor) -> Tensor:
+    """NCCL sends a dense tensor's memory as it lies, whatever its strides."""
+    if tensor.layout != torch.strided:
+        return tensor
+    ordered = tensor.permute(sorted(range(tensor.dim()), key=tensor.stride, reverse=True))
+    if not ordered.is_contiguous():
+        raise ValueError("Tensors must be non-overlapping and dense")
+    return ordered
+
+
 def _same_type(output: Tensor, given: Tensor) -> None:
     if output.dtype != given.dtype:
         raise TypeError("output tensor must have the same type as input tensor")
@@ -211,10 +221,12 @@ class Planner:
         return Plan("barrier")
 
     def send(self, tensors: list[Tensor], peer: int, tag: int) -> Plan:
-        return Plan("send", sends=[(self._root(peer), _only(tensors))])
+        return Plan("send", sends=[(self._root(peer), _in_memory_order(_only(tensors)))])
 
     def recv_(self, tensors: list[Tensor], peer: int, tag: int) -> Plan:
-        return Plan("recv", receives=[(self._root(peer), _only(tensors))])
+        return Plan(
+            "recv", receives=[(self._root(peer), _in_memory_order(_only(tensors)))], results=tensors
+        )
 
     def recv_any_source_(self, tensors: list[Tensor], tag: int) -> Plan:
         raise NotImplementedError("ProcessGroupNCCL does not support recvAnysource")

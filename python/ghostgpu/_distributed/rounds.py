@@ -50,8 +50,6 @@ class Round:
         own = [tensor for peer, tensor in plan.sends if peer == self._me]
         if self._gloo and peers != [self._me]:
             self._agree(plan, [peer for peer in peers if peer != self._me], card)
-        elif plan.call in ("send", "recv") and peers == [self._me]:
-            raise RuntimeError("ghostgpu cannot send from a rank to itself. Use copy_().")
         mine = [tensor for peer, tensor in plan.receives if peer == self._me]
         if mine and [tensor.nbytes for tensor in own] != [tensor.nbytes for tensor in mine]:
             raise RuntimeError(f"in {self._call}, this rank's own input and output differ in size")
