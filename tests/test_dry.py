@@ -51,7 +51,17 @@ def test_errors_about_shapes_are_still_raised():
 
 def test_checkpoints_are_left_alone(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    names = ["a.pt", "b.pt", "c.pt", "d.ckpt", "e.safetensors", "f.pt", "no suffix", "old/g.pt"]
+    names = [
+        "a.pt",
+        "b.pt",
+        "c.pt",
+        "d.ckpt",
+        "e.safetensors",
+        "f.pt",
+        "h.pt",
+        "no suffix",
+        "old/g.pt",
+    ]
     (tmp_path / "old").mkdir()
     for name in names:
         (tmp_path / name).write_bytes(b"PK\x03\x04 real weights")
@@ -61,6 +71,7 @@ def test_checkpoints_are_left_alone(tmp_path, monkeypatch):
         model = torch.nn.Linear(1024, 1024)
         torch.save(model.weight[0, :4] + 1, "f.pt")
         torch.save(torch.arange(3, device="cuda"), "real.pt")
+        torch.save({"epoch": 0}, "h.pt")
         torch.save({"model": model.cuda().state_dict()}, "a.pt")
         for name in "b.pt", "no suffix":
             with open(name, "wb") as file:

@@ -41,7 +41,8 @@ static void count_line(record *usage, const gg_site *site, int64_t change) {
   gg_key key = {{(uintptr_t)site}};
   line *found = gg_tree_at_least(&usage->lines, key);
   if (!found || found->site != site) {
-    if (change < 0 || !(found = gg_host_calloc(1, sizeof *found))) return;
+    if (change < 0 || !(found = gg_host_calloc(1, sizeof *found)))
+      return; /* the line goes unlisted */
     found->site = site;
     gg_tree_insert(&usage->lines, &found->node, key);
     usage->kept.line_count++;

@@ -34,7 +34,7 @@ from ghostgpu._bindings import (  # noqa: F401
     streams,
 )
 from ghostgpu._bindings.registry import BINDINGS
-from ghostgpu._distributed import nccl
+from ghostgpu._distributed import operators as distributed
 
 # They take base classes and functions from torch._C when they are imported.
 _RERUN = ("torch.cuda.streams", "torch.cuda.graphs", "torch.cuda.memory")
@@ -55,7 +55,17 @@ def install(library: Path) -> None:
     for name, binding in BINDINGS.items():
         setattr(torch._C, name, binding)
     _rerun_modules()
-    for part in (devices, backends, compiler, memory, nvtx, recurrent, runtime, storage, nccl):
+    for part in (
+        devices,
+        backends,
+        compiler,
+        memory,
+        nvtx,
+        recurrent,
+        runtime,
+        storage,
+        distributed,
+    ):
         part.patch()
 
 

@@ -1,7 +1,6 @@
 """torch.compile. Inductor would emit GPU code, so a graph that uses a device runs without it."""
 
 import functools
-import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,14 +8,14 @@ import torch
 from torch.utils._pytree import tree_leaves
 
 from ghostgpu._bindings import registry
+from ghostgpu._text import say
 
 
 @functools.cache
 def _say_once() -> None:
-    print(
-        "ghostgpu: torch.compile traces as on a GPU, but its graphs run without Inductor, so "
-        "memory and rounding are those of eager mode.",
-        file=sys.stderr,
+    say(
+        "torch.compile traces as on a GPU, but its graphs run without Inductor, so memory and "
+        "rounding are those of eager mode."
     )
 
 

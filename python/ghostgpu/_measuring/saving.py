@@ -74,12 +74,18 @@ def _guard_saving(function: Callable[..., Any], *names: str) -> Callable[..., An
         global _has_serialised_unreal
         given = dict(zip(names, arguments, strict=False)) | named
         target = given.get(names[1]) if names[1:] else None
+        path = _path_of(target)
         if not _is_unreal(given.get(names[0])):
-            return function(*arguments, **named)
+            # The real parts of a checkpoint, such as a schedule, belong with its weights.
+            return (
+                None
+                if path and _is_precious(path) and _refuses(path)
+                else function(*arguments, **named)
+            )
         if target is None or isinstance(target, io.BytesIO):
             _has_serialised_unreal = True
             return function(*arguments, **named)
-        if path := _path_of(target):
+        if path:
             _unsaved.add(path)
         if getattr(target, "name", None) != os.devnull:
             _say(

@@ -14,7 +14,7 @@ from typing import Any
 import torch
 
 from ghostgpu._bindings import registry
-from ghostgpu._distributed import nccl
+from ghostgpu._distributed import operators as distributed
 from ghostgpu._measuring import findings, labels, saving, trace, wording
 from ghostgpu._measuring.files import write_whole
 from ghostgpu._measuring.request import Request
@@ -91,7 +91,9 @@ class Session:
         labels.label_all()
         self._note_rank()
         used, recorded = findings.usages(), trace.timeline()
-        document = findings.gather(self._script, os.environ["GHOSTGPU_GPUS"], used, nccl.was_used())
+        document = findings.gather(
+            self._script, os.environ["GHOSTGPU_GPUS"], used, distributed.was_used()
+        )
         document |= {"steps": self._most_steps, "stopped": stopped}
         error = getattr(sys, "last_value", None)
         if error is not None and not stopped:
@@ -130,6 +132,6 @@ def start(request: Request) -> None:
     if request.records:
         labels.start(session.after_step)
     if request.results:
-        nccl.pretend()
+        distributed.pretend()
         _spawn_one_rank()
     atexit.register(session.finish)
