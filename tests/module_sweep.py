@@ -38,7 +38,9 @@ def compare_module(info, dtype, samples):
 
         def on_cpu(widen, module=module, inputs=inputs):
             twin = copy.deepcopy(module).to("cpu", torch.float32 if widen else dtype)
-            return evaluate(twin, tree_map(functools.partial(to_cpu, widen=widen), inputs))
+            # A tensor that is given twice stays one tensor.
+            copies = {id(value): to_cpu(value, widen) for value in tree_leaves(inputs)}
+            return evaluate(twin, tree_map(lambda value: copies[id(value)], inputs))
 
         check_against_cpu(on_cpu, functools.partial(evaluate, module, inputs), dtype)
 
@@ -64,6 +66,8 @@ def compare_optimizer(info, dtype, samples):
     ways = [{}, *({way: True} for way in info.supported_impls if way != "differentiable")]
     for sample in info.optim_inputs_func(device="cpu", dtype=dtype)[:samples]:
         expected = trained(info, sample.kwargs, "cpu", dtype)
+        if not expected[0][0].abs().max() < 1e6:
+            continue  # it has diverged, and rounding decides where to
         for way in ways:
             if "fused" not in way or not (
                 dtype.is_complex or any(map(torch.is_tensor, tree_leaves(sample.kwargs)))

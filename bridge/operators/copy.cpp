@@ -18,7 +18,7 @@ struct Copy {
       const HostScope scope(self.device);
       // The CPU cannot conjugate every half-precision type.
       const bool widens = self.from.is_conj() && self.from.itemsize() == 4;
-      self.to.copy_(widens ? self.from.to(c10::kComplexFloat) : self.from);
+      self.to.copy_(widens ? self.from.conj().to(c10::kComplexFloat).conj_physical() : self.from);
     });
   }
 };

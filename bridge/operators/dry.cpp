@@ -10,8 +10,8 @@ namespace {
 
 // A weak reference keeps a storage's address from being reused.
 std::mutex unreal_mutex;
-auto* unreal_storages =
-    new std::unordered_map<const c10::StorageImpl*, c10::weak_intrusive_ptr<c10::StorageImpl>>;
+std::unordered_map<const c10::StorageImpl*, c10::weak_intrusive_ptr<c10::StorageImpl>>*
+    unreal_storages;
 
 bool has_plain_storage(const at::Tensor& tensor) {
   return is_dense(tensor) && tensor.has_storage() && !tensor.is_meta();
@@ -127,6 +127,7 @@ std::optional<Stack> results_in_place(const Operator& op, c10::ArrayRef<c10::IVa
 }
 
 void install_dry_host() {
+  unreal_storages = new std::remove_pointer_t<decltype(unreal_storages)>;
   const auto unlock = [] { unreal_mutex.unlock(); };
   pthread_atfork([] { unreal_mutex.lock(); }, unlock, unlock);
   wrap_host_kernels(run_dry_on_host);
