@@ -75,6 +75,7 @@ typedef struct gg_operator {
   size_t atomics_at;            /* if set, that holds only when this argument is not zero */
   int deterministic_from;       /* if set, only before this release */
   const char *float_only;       /* the kernel's name in the error for an integer dtype */
+  bool lacks_half;              /* if set, that error is for half precision instead */
   uint32_t batched;             /* the leading ones, which are widened a few samples at a time */
   unsigned random_words; /* how far it moves the generator, if its CPU kernel does the drawing */
   /* The arguments that the kernel makes contiguous, as digits in order, with '|' where it allocates
@@ -112,6 +113,9 @@ GG_CHECKED gg_operator_book(const gg_operator *op, const gg_call *call);
 /* What to return when the CPU kernel has failed with gg_last_error(): GG_ERR_DEVICE_ASSERT if the
  * CUDA kernel would have asserted, and else GG_ERR_WORK. */
 GG_CHECKED gg_operator_failed(const gg_operator *op, const gg_call *call);
+
+/* Fails as cuDNN would for batch_norm(input, weight), if CUDA would choose it. */
+GG_CHECKED gg_admit_batch_norm(const gg_call *call);
 
 /* Whether CUDA would run batch_norm with cuDNN, which saves a contiguous copy of the input. */
 GG_API bool gg_cudnn_takes_batch_norm(const gg_value *input, const gg_value *weight);

@@ -95,3 +95,11 @@ def test_the_docs_list_every_public_name():
     page = generator["PAGE"].read_text()
     assert page == generator["page"](), "run scripts/names.py"
     assert [name for name in torch.cuda.__all__ if f"| `{name}` |" not in page] == []
+
+
+@pytest.mark.parametrize("dtype", [torch.int64, torch.int16])
+def test_unpooling_integers(dtype):
+    most = torch.iinfo(dtype).max
+    values, places = torch.tensor([[[-1, most]]], dtype=dtype), torch.tensor([[[1, 2]]])
+    unpooled = torch.nn.functional.max_unpool1d(values.cuda(), places.cuda(), 2)
+    assert (unpooled.dtype, unpooled.tolist()) == (dtype, [[[0, -1, most, 0]]])

@@ -59,7 +59,7 @@ def test_dtypes_strides_and_errors_of_pytorchs_samples():
         "operator_outcomes.py", "float16,int64,deterministic", "1", env=plain_environment()
     )
     differing = [wanted["name"] for wanted, got in pairs if wanted["outcomes"] != got["outcomes"]]
-    assert len(differing) <= 0.02 * len(pairs), differing
+    assert len(differing) <= 0.01 * len(pairs), differing
 
 
 @pytest.mark.parametrize("script", ["device_errors.py", "out_of_memory.py"])

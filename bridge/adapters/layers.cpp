@@ -1,5 +1,7 @@
 // RMS norm and the other small operators that PyTorch's layers choose on CUDA.
 #include <ATen/ops/log_sigmoid.h>
+#include <ATen/ops/max_unpool2d.h>
+#include <ATen/ops/max_unpool3d.h>
 
 #include "adapters.hpp"
 
@@ -54,8 +56,10 @@ void batch_norm_as_cudnn(const c10::OperatorHandle& op, Stack* stack) {
   const at::Tensor input = (*stack)[first].toTensor();
   const auto weight = (*stack)[first + 1].toOptional<at::Tensor>();
   if (weight && stack->back().toBool()) {
-    const gg_value of_input = value_of(input), of_weight = value_of(*weight);
-    if (gg_cudnn_takes_batch_norm(&of_input, &of_weight))
+    const gg_value given[] = {value_of(input), value_of(*weight)};
+    const gg_call call{nullptr, given, std::size(given)};
+    check(gg_admit_batch_norm(&call));
+    if (gg_cudnn_takes_batch_norm(&given[0], &given[1]))
       (*stack)[first] = input.contiguous(input.suggest_memory_format());
   }
   op.callBoxedForDispatchKey(c10::DispatchKey::CompositeImplicitAutograd, *stack);
@@ -78,6 +82,23 @@ Stack product_in_dtype(const Arguments& arguments) {
   return {(batched ? added.baddbmm(a, b, beta, alpha) : added.addmm(a, b, beta, alpha)).to(dtype)};
 }
 
+// The CPU's kernels take no integers. They only move items, so doubles can carry those.
+Stack max_unpool(const Arguments& arguments) {
+  const at::Tensor given = arguments.tensor("self"), indices = arguments.tensor("indices");
+  const bool is_long = given.scalar_type() == c10::kLong;
+  const at::Tensor input = is_long ? given.view(c10::kDouble)
+                           : given.is_floating_point() || given.is_complex()
+                               ? given
+                               : given.to(c10::kDouble);
+  const auto sizes = arguments["output_size"].toIntVector();
+  const at::Tensor result =
+      arguments["stride"].isNone()
+          ? at::max_unpool2d(input, indices, sizes)
+          : at::max_unpool3d(input, indices, sizes, arguments["stride"].toIntVector(),
+                             arguments["padding"].toIntVector());
+  return {is_long ? result.view(c10::kLong) : result.to(given.scalar_type())};
+}
+
 void answer_no(const c10::OperatorHandle& op, Stack* stack) {
   torch::jit::drop(*stack, op.schema().arguments().size());
   stack->emplace_back(false);
@@ -92,6 +113,7 @@ void install_adapters() {
   install_statistics();
   for (const char* name : {"mm", "bmm", "addmm", "baddbmm"})
     for (const char* overload : {"dtype", "dtype_out"}) adapt(name, overload, product_in_dtype);
+  for (const char* name : {"max_unpool2d", "max_unpool3d"}) adapt(name, "", max_unpool);
   adapt("log_sigmoid_forward", "", log_sigmoid);
   adapt("log_sigmoid_backward", "", log_sigmoid_backward);
   serve("_batch_norm_impl_index", "",

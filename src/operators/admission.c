@@ -12,9 +12,22 @@ static const char *integer_name(const gg_value *tensor) {
                                                                      : NULL;
 }
 
+static const char *half_name(const gg_value *tensor) {
+  if (tensor->kind != GG_TENSOR || !gg_is_half(tensor)) return NULL;
+  return tensor->tensor.dtype == GG_F16 ? "Half" : "BFloat16";
+}
+
+static const char *complex_name(const gg_value *tensor) {
+  if (!tensor->is_complex) return NULL;
+  return tensor->real_dtype == GG_F64   ? "ComplexDouble"
+         : tensor->real_dtype == GG_F32 ? "ComplexFloat"
+                                        : "ComplexHalf";
+}
+
 gg_status gg_operator_admit(const gg_operator *op, const gg_call *call) {
   if (op->admit) return op->admit(call);
-  const char *type = op->float_only ? integer_name(gg_argument(call, 0)) : NULL;
+  const char *type =
+      op->float_only ? (op->lacks_half ? half_name : integer_name)(gg_argument(call, 0)) : NULL;
   /* A kernel with nothing to do returns before it looks at the dtype. */
   for (size_t i = 0; type && i < call->argument_count; i++)
     if (call->arguments[i].kind == GG_TENSOR && !gg_items(&call->arguments[i])) return GG_OK;
@@ -32,6 +45,25 @@ gg_status gg_admit_convolution(const gg_call *call) {
   const char *type = integer_name(gg_argument(call, 0));
   if (!type || !gg_items(gg_argument(call, 0))) return GG_OK;
   return gg_fail(GG_ERR_STATE, "getCudnnDataTypeFromScalarType() not supported for %s", type);
+}
+
+gg_status gg_admit_batch_norm(const gg_call *call) {
+  const gg_value *input = gg_argument(call, 0);
+  const char *type = input->is_complex ? complex_name(input) : integer_name(input);
+  if (!type || !gg_items(input) || !gg_cudnn_takes_batch_norm(input, gg_argument(call, 1)))
+    return GG_OK;
+  return gg_fail(GG_ERR_STATE, "getCudnnDataTypeFromScalarType() not supported for %s", type);
+}
+
+gg_status gg_admit_bags(const gg_call *call) {
+  const gg_value *weight = gg_argument(call, 0);
+  const char *type = weight->is_complex ? complex_name(weight) : integer_name(weight);
+  return type ? gg_fail(GG_ERR_UNSUPPORTED, "\"embedding_bag_cuda\" not implemented for '%s'", type)
+              : GG_OK;
+}
+
+gg_status gg_admit_fp8_v2(const gg_call *call) {
+  return gg_admit_fp8(call) == GG_OK ? GG_OK : GG_ERR_UNSUPPORTED;
 }
 
 gg_status gg_admit_fp8(const gg_call *call) {

@@ -31,6 +31,7 @@ gg_rule gg_rule_softmax_backward, gg_rule_batch_norm_backward, gg_rule_group_nor
 
 /* admission.c */
 gg_status gg_admit_convolution(const gg_call *call), gg_admit_fp8(const gg_call *call),
+    gg_admit_fp8_v2(const gg_call *call), gg_admit_bags(const gg_call *call),
     gg_admit_fft(const gg_call *call);
 
 /* faults.c */

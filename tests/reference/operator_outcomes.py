@@ -20,7 +20,7 @@ BEYOND_THE_REFERENCE = re.compile(
     r"|triangular_solve|pca_|sparse|to_sparse|matrix_exp|norm\.nuc|jiterator|unique|nonzero|argwhere|masked_select"
     r"|repeat_interleave|bincount|histc|mode|combinations|cov|corrcoef|quantile|nanquantile|_segment|item|equal"
     r"|allclose|i?stft|fft\.[ihr]*fft|torch\.ops|isin|prod$|index_(fill|put)|masked_(fill|scatter)"
-    r"|nn\.functional\.(gaussian_nll_loss|one_hot)"
+    r"|nn\.functional\.(gaussian_nll_loss|one_hot)|masked\.median"
 )
 
 
