@@ -52,7 +52,7 @@ enum {
   GG_OP_NEUTRAL = 2,       /* its CPU kernel touches no items itself, and serves any device */
   GG_OP_WIDENS = 4,        /* it computes half-precision tensors in float32 */
   GG_OP_WIDENS_MIXED = 8,  /* it takes half precision beside float32 */
-  GG_OP_WHOLE = 16,        /* it is composite, but would choose among GPU libraries */
+  GG_OP_WHOLE = 16,        /* it is composite, but would reach for GPU code itself */
   GG_OP_UNSTRUCTURED = 32, /* its out= overload would warn about the result that it is given */
   GG_OP_DRAWS = 64,        /* it uses the default generator, and has no argument for one */
   GG_OP_MULTIPLIES = 128,  /* it is not widened where the host multiplies bfloat16 itself */

@@ -103,3 +103,10 @@ def test_unpooling_integers(dtype):
     values, places = torch.tensor([[[-1, most]]], dtype=dtype), torch.tensor([[[1, 2]]])
     unpooled = torch.nn.functional.max_unpool1d(values.cuda(), places.cuda(), 2)
     assert (unpooled.dtype, unpooled.tolist()) == (dtype, [[[0, -1, most, 0]]])
+
+
+def test_ldexp_with_integer_exponents():
+    x = torch.ones(2, device="cuda", requires_grad=True)
+    y = torch.ldexp(x, torch.tensor([3, 0], device="cuda"))
+    y.sum().backward()
+    assert y.tolist() == x.grad.tolist() == [8, 1]

@@ -140,10 +140,11 @@ void serve_library_operator(const OperatorHandle& op) {
     return;
   const auto *device = registered(op, DispatchKey::CUDA), *host = registered(op, DispatchKey::CPU);
   if (device ? !is_compiled(device) : !is_compiled(host)) return;
-  const bool runs_on_host = host || registered(op, DispatchKey::CompositeExplicitAutograd) || registered(op, DispatchKey::CompositeImplicitAutograd);
+  const bool runs_on_host = host || registered(op, DispatchKey::CompositeExplicitAutograd) ||
+                            registered(op, DispatchKey::CompositeImplicitAutograd);
   register_kernel(op, DispatchKey::CUDA,
                   runs_on_host ? through_host(DispatchKey::CPU, nullptr)
-                       : KernelFunction::makeFromBoxedFunction<refuse>());
+                               : KernelFunction::makeFromBoxedFunction<refuse>());
 }
 
 OperatorHandle define(const char* signature) {

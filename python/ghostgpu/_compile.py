@@ -20,7 +20,7 @@ from ghostgpu._text import say
 # In the order of the bridge's kKinds.
 _KINDS = ("CUDA", "SparseCUDA", "SparseCsrCUDA", "NestedTensorCUDA", "QuantizedCUDA")
 # Composite operators that the bridge takes whole, although CUDA has no kernel of its own for them.
-_WHOLE = ("convolution", "_convolution")
+_WHOLE = ("convolution", "_convolution", "ldexp.Tensor", "ldexp_", "ldexp.out")
 
 
 def find_compiler() -> list[str]:
@@ -101,7 +101,7 @@ def native_operators(torch: Torch) -> str:
         served = (
             keys(function)
             | (keys(delegate) & {"CUDA"})
-            | ({"CUDA"} if full_name in _WHOLE else set())
+            | ({"CUDA"} if full_name in _WHOLE and "dispatch" in function else set())
         )
         kinds = sum(1 << bit for bit, kind in enumerate(_KINDS) if kind in served)
         checked = function.get("device_check") != "NoCheck" and full_name not in lenient

@@ -139,6 +139,7 @@ static const gg_operator operators[] = {
   {"sort", .memory = gg_rule_sort},
   {"topk", .packs = "0"},
   {"embedding_dense_backward", .memory = gg_rule_embedding_backward},
+  {"ldexp", GG_OP_WHOLE},
   {"roll", .memory = gg_rule_roll},
 
   /* Losses. */
