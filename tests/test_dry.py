@@ -76,6 +76,7 @@ def test_checkpoints_are_left_alone(tmp_path, monkeypatch):
         for name in "b.pt", "no suffix":
             with open(name, "wb") as file:
                 torch.save(model, file)
+                os.fsync(file.fileno())
         torch.save(model(torch.ones(1024, device="cuda")).cpu(), "c.tmp")
         os.replace("c.tmp", "c.pt")
         torch.save(model, buffer := io.BytesIO())

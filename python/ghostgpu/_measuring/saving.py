@@ -8,6 +8,7 @@ import os
 import pickle
 import shutil
 import sys
+import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -87,10 +88,7 @@ def _guard_saving(function: Callable[..., Any], *names: str) -> Callable[..., An
             return function(*arguments, **named)
         if path:
             _unsaved.add(path)
-        if getattr(target, "name", None) != os.devnull:
-            _say(
-                f"not saving {path or getattr(target, 'name', 'to a stream')}, because its tensors were skipped"
-            )
+        _say(f"not saving {path or 'to an open file'}, because its tensors were skipped")
         return None
 
     return save
@@ -128,7 +126,10 @@ def _refuses(path: str) -> bool:
 @functools.wraps(_open)
 def _guarded_open(file: Any, mode: str = "r", *arguments: Any, **named: Any) -> Any:
     path = _path_of(file) if "b" in mode and "w" in mode else None
-    return _open(os.devnull if path and _refuses(path) else file, mode, *arguments, **named)
+    if path and _refuses(path):
+        with tempfile.TemporaryFile() as nameless:  # the null device cannot be synced
+            return _open(os.dup(nameless.fileno()), mode)
+    return _open(file, mode, *arguments, **named)
 
 
 def _guard_moving(function: Callable[..., Any]) -> Callable[..., Any]:
