@@ -56,7 +56,8 @@ def test_dataloader_workers_fork_before_and_after_first_use():
 
 def test_ctrl_c_interrupts_and_leaves_the_device_usable():
     source = """
-        import torch
+        import signal, torch
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
         x = torch.ones(1500, 1500, device="cuda", requires_grad=True)
         (x @ x).sum().backward()
         try:
@@ -125,7 +126,7 @@ def test_enable_works_in_a_notebook(tmp_path, monkeypatch):
         "import torch",
         "import ghostgpu; ghostgpu.enable('2xl4')",
         "x = torch.ones(2, device='cuda:1'); x",
-        "with torch.cuda.stream(torch.cuda.Stream(1)):\n    x.add_(1)",
+        "x.neg_()\nwith torch.cuda.stream(torch.cuda.Stream(1)):\n    x.add_(1)\nimport time; time.sleep(2)",
     ]
     notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(cell) for cell in cells])
     source = f"""

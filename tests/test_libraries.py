@@ -13,13 +13,14 @@ def tiny_llama(**settings):
 
     torch.manual_seed(0)
     sizes = {
+        "num_hidden_layers": 4,
         "hidden_size": 64,
         "intermediate_size": 128,
         "num_attention_heads": 4,
         "num_key_value_heads": 2,
     }
     return transformers.LlamaForCausalLM(
-        transformers.LlamaConfig(num_hidden_layers=4, vocab_size=99, **sizes, **settings)
+        transformers.LlamaConfig(vocab_size=99, **sizes | settings)
     )
 
 
@@ -50,23 +51,20 @@ def test_generation_agrees_with_the_cpu(options):
 
 def test_device_map_splits_a_model_by_each_cards_memory(tmp_path):
     pytest.importorskip("accelerate")
-    model = tiny_llama().eval()
-    model.resize_token_embeddings(100_000, mean_resizing=False)
+    model = tiny_llama(hidden_size=512, intermediate_size=2048, num_hidden_layers=20).eval()
     model.save_pretrained(tmp_path)
     source = f"""
         import transformers
-        sizes = [torch.cuda.mem_get_info(i)[0] - (56 << 20) for i in (0, 1)]
-        taken = [torch.empty(size, dtype=torch.int8, device=i) for i, size in enumerate(sizes)]
+        taken = torch.empty(torch.cuda.mem_get_info(0)[0] - (100 << 20), dtype=torch.int8, device=0)
         model = transformers.AutoModelForCausalLM.from_pretrained({str(tmp_path)!r}, device_map="auto")
         del taken
-        print(sorted({{str(p.device) for p in model.parameters()}}))
+        print(*(sum(p.nbytes for p in model.parameters() if p.get_device() == i) >> 20 for i in (0, 1)))
         print(model(torch.tensor([[5, 9, 7]], device=model.device)).logits.argmax(2).tolist())
     """
-    lines = emulated(source, "--gpus", "a100,t4", "--races", "error").stdout.splitlines()
-    assert lines == [
-        "['cuda:0', 'cuda:1']",
-        str(model(torch.tensor([[5, 9, 7]])).logits.argmax(2).tolist()),
-    ]
+    sizes, tokens = emulated(source, "--gpus", "a100,t4", "--races", "error").stdout.splitlines()
+    first, second = map(int, sizes.split())
+    assert 0 < first < 100 < second
+    assert tokens == str(model(torch.tensor([[5, 9, 7]])).logits.argmax(2).tolist())
 
 
 def test_accelerate_and_peft_train_a_lora():
