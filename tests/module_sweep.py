@@ -64,6 +64,8 @@ def trained(info, options, device, dtype):
 
 def compare_optimizer(info, dtype, samples):
     ways = [{}, *({way: True} for way in info.supported_impls if way != "differentiable")]
+    if "cuda" not in info.supports_fused_on:
+        ways = [way for way in ways if "fused" not in way]
     for sample in info.optim_inputs_func(device="cpu", dtype=dtype)[:samples]:
         expected = trained(info, sample.kwargs, "cpu", dtype)
         if not expected[0][0].abs().max() < 1e6:

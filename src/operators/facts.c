@@ -48,6 +48,7 @@ static const gg_operator operators[] = {
   {"nonzero", GG_OP_WAITS},
   {"masked_select", GG_OP_WAITS},
   {"bincount", GG_OP_WAITS},
+  {"cholesky", GG_OP_WAITS},
   {"_unique", GG_OP_WAITS},
   {"_unique2", GG_OP_WAITS},
   {"unique_dim", GG_OP_WAITS},
