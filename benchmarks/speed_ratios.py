@@ -29,7 +29,7 @@ TARGETS = {
 
 def ask(process: "subprocess.Popen[str]", name: str) -> float:
     assert process.stdin and process.stdout
-    time.sleep(0.02)  # for the other's threads to stop spinning
+    time.sleep(0.22)  # for the other's threads to stop spinning; LLVM's do so for 0.2 s
     print(name, file=process.stdin, flush=True)
     return float(process.stdout.readline())
 
