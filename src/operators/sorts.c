@@ -52,7 +52,8 @@ static void sort_indices(gg_booking *booking, size_t count, size_t size) {
 }
 
 void gg_rule_embedding_backward(gg_booking *booking) {
-  enum { UNSORTED_UP_TO = 3072, ROWS_PER_PARTIAL = 10, SCAN_STATE = 1279 };
+  enum { UNSORTED_UP_TO = 3072, ROWS_PER_PARTIAL = 10 };
+  const size_t scan_state = booking->release > 210 ? 1279 : 1023; /* by the CUB that it ships */
   const gg_call *call = booking->call;
   const gg_value *grad = gg_argument(call, 0), *indices = gg_argument(call, 1);
   size_t count = gg_items(indices), size = indices->item_size;
@@ -65,13 +66,13 @@ void gg_rule_embedding_backward(gg_booking *booking) {
   gg_hold(booking, count * size); /* where each run of one index starts */
   gg_hold(booking, INDEX);
   int distinct = gg_hold(booking, count * size);
-  gg_drop(booking, gg_hold(booking, SCAN_STATE));
+  gg_drop(booking, gg_hold(booking, scan_state));
   gg_drop(booking, distinct);
   size_t runs = GG_MIN(count, (size_t)gg_argument(call, 2)->number),
          partials = count / ROWS_PER_PARTIAL + runs;
   gg_hold(booking, runs * size);
   gg_hold(booking, runs * size);
-  gg_drop(booking, gg_hold(booking, SCAN_STATE));
+  gg_drop(booking, gg_hold(booking, scan_state));
   gg_hold(booking, INDEX);
   gg_hold(booking, partials * size);
   gg_hold(booking, partials * (size_t)gg_extent(grad, -1) * gg_accumulator(grad));
