@@ -17,8 +17,8 @@ static const char *half_name(const gg_value *tensor) {
   return tensor->tensor.dtype == GG_F16 ? "Half" : "BFloat16";
 }
 
-static const char *complex_name(const gg_value *tensor) {
-  if (!tensor->is_complex) return NULL;
+static const char *integer_or_complex_name(const gg_value *tensor) {
+  if (!tensor->is_complex) return integer_name(tensor);
   return tensor->real_dtype == GG_F64   ? "ComplexDouble"
          : tensor->real_dtype == GG_F32 ? "ComplexFloat"
                                         : "ComplexHalf";
@@ -41,23 +41,26 @@ const char *gg_operator_nondeterminism(const gg_operator *op, const gg_call *cal
   return avoided ? NULL : op->nondeterministic;
 }
 
+static gg_status cudnn_refuses(const char *type) {
+  return gg_fail(GG_ERR_STATE, "getCudnnDataTypeFromScalarType() not supported for %s", type);
+}
+
 gg_status gg_admit_convolution(const gg_call *call) {
   const char *type = integer_name(gg_argument(call, 0));
   if (!type || !gg_items(gg_argument(call, 0))) return GG_OK;
-  return gg_fail(GG_ERR_STATE, "getCudnnDataTypeFromScalarType() not supported for %s", type);
+  return cudnn_refuses(type);
 }
 
 gg_status gg_admit_batch_norm(const gg_call *call) {
   const gg_value *input = gg_argument(call, 0);
-  const char *type = input->is_complex ? complex_name(input) : integer_name(input);
+  const char *type = integer_or_complex_name(input);
   if (!type || !gg_items(input) || !gg_cudnn_takes_batch_norm(input, gg_argument(call, 1)))
     return GG_OK;
-  return gg_fail(GG_ERR_STATE, "getCudnnDataTypeFromScalarType() not supported for %s", type);
+  return cudnn_refuses(type);
 }
 
 gg_status gg_admit_bags(const gg_call *call) {
-  const gg_value *weight = gg_argument(call, 0);
-  const char *type = weight->is_complex ? complex_name(weight) : integer_name(weight);
+  const char *type = integer_or_complex_name(gg_argument(call, 0));
   return type ? gg_fail(GG_ERR_UNSUPPORTED, "\"embedding_bag_cuda\" not implemented for '%s'", type)
               : GG_OK;
 }
