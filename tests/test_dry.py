@@ -135,3 +135,12 @@ def test_operators_allocate_as_in_a_real_run(script):
         a["name"] for a, b in zip(real, skipped, strict=True) if a != b and "fft" not in a["name"]
     ]
     assert real and len(differing) <= 0.01 * len(real), differing
+
+
+def test_a_small_sparse_tensor_with_a_large_result():
+    source = """
+        sparse = torch.sparse_coo_tensor([[0], [0]], [1.0], (2048, 4), device="cuda")
+        print(*torch.sparse.mm(sparse, torch.ones(4, 512, device="cuda")).shape)
+        print(*(sparse @ torch.ones(4, 512, device="cuda")).shape)
+    """
+    assert dry(source).stdout.split() == ["2048", "512"] * 2

@@ -155,10 +155,11 @@ class Call {
 
   // The sizes of the storages that the call would make or grow, as far as they can be known.
   std::vector<size_t> foresee() const {
+    if (!is_all_dense()) return {};
     Views shapes(device_, Views::kShapes);
     Stack stack = Call(op_, arguments_).lower(shapes);
+    if (!run_on_shapes(op_, stack)) return {};
     std::vector<size_t> sizes;
-    if (!is_all_dense() || !run_on_shapes(op_, stack)) return sizes;
     for (const c10::Storage& storage : new_storages(shapes, stack, on_host_))
       sizes.push_back(storage.nbytes());
     each_written([&](const at::Tensor& tensor) {
