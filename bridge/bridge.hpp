@@ -41,6 +41,13 @@ c10::Allocator* device_allocator();
 c10::DataPtr own_block(void* address, size_t size, c10::DeviceIndex device);
 c10::DataPtr allocate_on(c10::DeviceIndex device, size_t size);
 
+// Device memory that a CPU kernel gets in place of one of its large allocations.
+struct Loan {
+  size_t size;
+  ptrdiff_t turn;  // which of them, counting from 0; -1 for none
+  void* address = nullptr;
+};
+
 // The surroundings of a CPU kernel: no autograd, autocast or modes, and cached scratch memory.
 class HostScope {
  public:
@@ -56,6 +63,9 @@ class HostScope {
   static HostScope* current();
   c10::DataPtr allocate_scratch(size_t size);
   c10::DeviceIndex device() const { return device_; }
+
+  c10::ArrayRef<Loan> loans;
+  c10::SmallVector<void*, 8> allocations;  // the large ones so far
 
  private:
   c10::impl::ForceDispatchKeyGuard keys_;

@@ -188,12 +188,41 @@ class Call {
     made_ = new_storages(views, results, on_host_);
     each_written(
         [&](const at::Tensor& tensor) { views.collect_new(views.view_of(tensor), made_); });
-    for (const c10::Storage& storage : made_) placed_.push_back({storage.nbytes(), nullptr});
-    if (op_.has_new_results || !made_.empty()) book(placed_);
-    for (size_t i = 0; i < made_.size(); i++) {
-      const auto [size, address] = placed_[i];
-      views.pair({{}, size, own_block(address, size, device_), device_allocator(), true}, made_[i]);
+    if (!follows_route()) {
+      std::ranges::move(blocks_, std::back_inserter(misled_));
+      blocks_.clear();
+      placed_.clear();
+      for (const c10::Storage& storage : made_) placed_.push_back({storage.nbytes(), nullptr});
+      if (op_.has_new_results || !made_.empty()) book_results();
     }
+    for (size_t i = 0; i < made_.size(); i++)
+      views.pair({{}, placed_[i].size, std::move(blocks_[i]), device_allocator(), true}, made_[i]);
+  }
+
+  void book_results() {
+    book(placed_);
+    for (const auto [size, address] : placed_) blocks_.push_back(own_block(address, size, device_));
+  }
+
+  // Allocates the results before the kernel runs, if a call like this one has shown their sizes.
+  void take_route() {
+    route_ = op_.routes->find(arguments_);
+    if (route_.empty()) return;
+    for (const Loan& loan : route_) placed_.push_back({loan.size, nullptr});
+    book_results();
+    add_placed_accesses();
+    for (size_t i = 0; i < route_.size(); i++) route_[i].address = placed_[i].address;
+  }
+
+  // Whether each result has the size that was expected, and none lies in another's memory.
+  bool follows_route() const {
+    if (route_.empty() || route_.size() != made_.size()) return false;
+    for (size_t i = 0; i < made_.size(); i++)
+      for (size_t k = 0; k < made_.size(); k++)
+        if (i == k ? made_[i].nbytes() != route_[i].size
+                   : route_[k].size && made_[i].data() == route_[k].address)
+          return false;
+    return true;
   }
 
   void add_placed_accesses() {
@@ -226,15 +255,19 @@ class Call {
     Stack stack = lower(views);
     if (!op_.has_new_results && values_) book({});
     if (gg_is_dry()) return execute_dry(views, std::move(stack));
+    if (op_.routes) take_route();
     compute(stack);
     return deliver(views, std::move(stack));
   }
 
   void compute(Stack& stack) {
     const auto room = [&] { check_room(); };
+    const bool needs_room = op_.has_new_results && route_.empty();
     launch([&] {
-      const HostScope scope(device_, op_.has_new_results ? HostScope::RoomCheck(room) : nullptr);
+      HostScope scope(device_, needs_room ? HostScope::RoomCheck(room) : nullptr);
+      scope.loans = route_;
       run_on_host(op_, stack, generator_);
+      allocations_ = std::move(scope.allocations);
     });
   }
 
@@ -246,12 +279,14 @@ class Call {
         if (is_dense(tensor)) accesses_.push_back(access_of(tensor, GG_WRITE));
       });
     place(views, stack);
+    if (op_.routes && !allocations_.empty()) op_.routes->learn(arguments_, made_, allocations_);
     add_placed_accesses();
     if (!accesses_.empty()) {
       if (fate_) accesses_.push_back({.mode = fate_});
       launch([&] {
         for (size_t i = 0; i < made_.size(); i++)
-          copy_bytes(placed_[i].address, made_[i].data(), placed_[i].size);
+          if (made_[i].data() != placed_[i].address)
+            copy_bytes(placed_[i].address, made_[i].data(), placed_[i].size);
       });
     }
     lift(views, stack);
@@ -388,6 +423,10 @@ class Call {
   c10::SmallVector<gg_access, 8> accesses_;
   Storages made_;
   c10::SmallVector<gg_result, 4> placed_;
+  c10::SmallVector<c10::DataPtr, 4> blocks_;  // they own what is placed
+  Route route_;
+  std::vector<c10::DataPtr> misled_;  // a wrong route's blocks, which may hold results
+  c10::SmallVector<void*, 8> allocations_;
 };
 
 }  // namespace

@@ -5,6 +5,23 @@
 
 namespace ghostgpu {
 
+// ---- routes.cpp ----
+
+// A loan for each storage that a call makes, without its address.
+using Route = c10::SmallVector<Loan, 4>;
+
+// What an operator's earlier calls have shown. A route is a guess, which the caller must check.
+class Routes {
+ public:
+  Route find(c10::ArrayRef<c10::IValue> arguments);  // empty if there is none
+  void learn(c10::ArrayRef<c10::IValue> arguments, c10::ArrayRef<c10::Storage> results,
+             c10::ArrayRef<void*> allocations);
+
+ private:
+  std::mutex mutex_;
+  std::unordered_map<uint64_t, Route> known_;
+};
+
 // One operator, for one kind of tensor (dense, sparse or nested).
 struct Operator {
   Operator(const c10::OperatorHandle& op, c10::DispatchKey host, const char* checker_name);
@@ -18,6 +35,7 @@ struct Operator {
   uint64_t written = 0;  // a bit for each argument
   int generator_at = -1;
   bool waits = false, has_new_results = false;
+  std::unique_ptr<Routes> routes;  // if its results' sizes follow from its arguments' shapes
 
   const c10::FunctionSchema& schema() const { return handle.schema(); }
   c10::ArrayRef<c10::IValue> arguments(const Stack& stack) const {

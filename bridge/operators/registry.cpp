@@ -197,6 +197,10 @@ Operator::Operator(const OperatorHandle& op, DispatchKey host, const char* check
   for (const c10::Argument& result : schema().returns())
     has_new_results |= !result.alias_info() && result.type()->str().starts_with("Tensor");
   waits = facts->flags & GG_OP_WAITS;
+  // Another library's kernel might keep a temporary.
+  if (has_new_results && host == DispatchKey::CPU && name.starts_with("aten::") && !waits &&
+      !facts->waits && !schema().is_mutable())
+    routes = std::make_unique<Routes>();
 }
 
 KernelFunction serve(const char* name, const char* overload, KernelFunction kernel,
