@@ -139,6 +139,9 @@ GG_API bool gg_elementwise_layout(const gg_tensor *tensors, size_t count, bool h
 GG_API int64_t gg_map_limit(gg_op op, gg_dtype dtype);
 GG_API int64_t gg_reduce_limit(gg_reduction reduction, gg_dtype dtype);
 
+/* Means and uncorrected variances, shaped as for gg_reduce. It runs at once, on any memory. */
+GG_CHECKED gg_host_moments(const gg_tensor *means, const gg_tensor *variances, const gg_tensor *in);
+
 /* Whether the host has instructions that multiply bfloat16 faster than float32. */
 GG_API bool gg_host_multiplies_bf16(void);
 

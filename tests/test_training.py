@@ -33,6 +33,8 @@ LAYERS = {
     "conv": (lambda: nn.Conv2d(4, 6, 3, groups=2), (2, 4, 8, 8)),
     "transposed conv": (lambda: nn.ConvTranspose1d(4, 6, 3, 2), (2, 4, 8)),
     "batch norm": (lambda: nn.BatchNorm2d(4), (3, 4, 5, 5)),
+    "large batch norm": (lambda: nn.BatchNorm2d(6, momentum=0.3), (5, 6, 40, 40)),
+    "large batch norm of rows": (lambda: nn.BatchNorm1d(300, affine=False), (120, 300)),
     "group norm": (lambda: nn.GroupNorm(2, 4), (3, 4, 5)),
     "layer norm": (lambda: nn.LayerNorm(8), (3, 4, 8)),
     "rms norm": (lambda: nn.RMSNorm((4, 8), 1e-6), (3, 4, 8)),

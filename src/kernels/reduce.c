@@ -3,6 +3,7 @@
  * Long reductions are cut into pieces by their size alone, so threads do not change a result. */
 #include <math.h>
 
+#include "ghostgpu_operators.h"
 #include "kernels/tensor.h"
 
 enum { WIDEST = 256, MOST_PIECES = 16 };
@@ -13,7 +14,7 @@ typedef struct reduce_job {
   gg_dtype arithmetic, total_dtype;
   bool across;
   int64_t pieces;
-  gg_loop kept;    /* over the output and the input */
+  gg_loop kept;    /* over the output, the input and perhaps the means */
   gg_loop reduced; /* over the input */
 } reduce_job;
 
@@ -129,10 +130,11 @@ static void reduce_group(group *g) {
 
 static void reduce_range(void *context, int64_t begin, int64_t end) {
   const reduce_job *job = context;
+  const bool has_means = job->kept.operands > 2;
   group g;
   g.job = job;
   g.pivots[0].i64 = 0;
-  gg_item results[WIDEST];
+  gg_item results[WIDEST], means[WIDEST];
   gg_tile tile;
   gg_tile_begin(&tile, &job->kept, begin, end);
   while (gg_tile_next(&tile, WIDEST)) {
@@ -142,11 +144,13 @@ static void reduce_range(void *context, int64_t begin, int64_t end) {
       for (int64_t column = 0; column < tile.columns; column += g.width) {
         g.items = (gg_span){in.data + row * in.row_step + column * in.step, in.step};
         reduce_group(&g);
-        for (int64_t i = 0; i < g.width; i++)
-          results[row * tile.columns + column + i] = g.totals[0][i];
+        const int64_t at = row * tile.columns + column;
+        for (int64_t i = 0; i < g.width; i++) results[at + i] = g.totals[0][i];
+        if (has_means) memcpy(means + at, g.pivots, (size_t)g.width * sizeof(gg_item));
       }
     }
     gg_tile_write(&tile, 0, job->total_dtype, results);
+    if (has_means) gg_tile_write(&tile, 2, GG_F64, means);
   }
 }
 
@@ -170,8 +174,12 @@ static void choose_strategy(reduce_job *job) {
   job->pieces = worth > 1 && job->kept.count < MOST_PIECES * width ? worth : 1;
 }
 
-static gg_status build_loops(reduce_job *job, const gg_tensor *out, const gg_tensor *in) {
+/* `means` may be NULL. */
+static gg_status build_loops(reduce_job *job, const gg_tensor *out, const gg_tensor *in,
+                             const gg_tensor *means) {
   int64_t sizes[GG_MAX_RANK];
+  job->arithmetic = gg_arithmetic_of(in->dtype);
+  job->total_dtype = gg_is_real(in->dtype) ? GG_F64 : GG_I64;
   if (out->rank != in->rank)
     return gg_fail(GG_ERR_INVALID_ARGUMENT, "a reduction's output must have its input's rank");
   for (int i = 0; i < in->rank; i++) {
@@ -184,6 +192,7 @@ static gg_status build_loops(reduce_job *job, const gg_tensor *out, const gg_ten
   gg_loop_begin(&job->kept, out->rank, out->sizes);
   GG_TRY(gg_loop_add(&job->kept, out));
   GG_TRY(gg_loop_add(&job->kept, &part));
+  if (means) GG_TRY(gg_loop_add(&job->kept, means));
   gg_loop_sort(&job->kept, 1);
   gg_loop_finish(&job->kept);
   part.sizes = sizes;
@@ -203,13 +212,21 @@ gg_status gg_reduce(gg_target target, gg_reduction reduction, const gg_tensor *o
   if (reduction >= GG_REDUCE_MEAN) GG_TRY(gg_check_real(in, "this reduction"));
   job.reduction = reduction;
   job.parameter = parameter;
-  job.arithmetic = gg_arithmetic_of(in->dtype);
-  job.total_dtype = gg_is_real(in->dtype) ? GG_F64 : GG_I64;
-  GG_TRY(build_loops(&job, out, in));
+  GG_TRY(build_loops(&job, out, in, NULL));
   bool picks = (reduction >= GG_REDUCE_MAX && reduction <= GG_REDUCE_ARGMIN) ||
                (reduction == GG_REDUCE_NORM && isinf(parameter));
   if (picks && !job.reduced.count)
     return gg_fail(GG_ERR_INVALID_ARGUMENT, "there is no largest or least of no items");
   choose_strategy(&job);
   return gg_submit(target, &uses, "gg_reduce", run_reduce, &job);
+}
+
+gg_status gg_host_moments(const gg_tensor *means, const gg_tensor *variances, const gg_tensor *in) {
+  reduce_job job;
+  job.reduction = GG_REDUCE_VAR;
+  job.parameter = 0;
+  GG_TRY(gg_check_real(in, "a variance"));
+  GG_TRY(build_loops(&job, variances, in, means));
+  choose_strategy(&job);
+  return run_reduce(&job);
 }
