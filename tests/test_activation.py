@@ -44,6 +44,19 @@ def test_enable_after_torch_has_been_used():
     assert run(python(source)).stdout.endswith("tensor([3., 3.], device='cuda:1')\n")
 
 
+@pytest.mark.parametrize("chosen", [{}, {"OMP_WAIT_POLICY": "passive"}])
+def test_openmp_is_tuned_unless_the_user_has_and_children_do_not_inherit_it(chosen):
+    source = """
+        import os, torch
+        print(os.environ.get("OMP_WAIT_POLICY"), os.environ.get("GOMP_SPINCOUNT"))
+        print(os.path.exists(os.path.join(torch.__path__[0], "lib/libgomp.so.1")))
+    """
+    done = run([*GHOSTGPU, "run", "--", *python(source)], OMP_DISPLAY_ENV="true", **chosen)
+    *inherited, brings_gnu = done.stdout.split()
+    assert inherited == [str(chosen.get("OMP_WAIT_POLICY")), "None"]
+    assert ("WAIT_POLICY = 'ACTIVE'" in done.stderr) == (brings_gnu == "True" and not chosen)
+
+
 def test_importing_the_package_changes_nothing():
     source = "import os, sys, ghostgpu; assert 'torch' not in sys.modules and 'GHOSTGPU_GPUS' not in os.environ"
     assert not run(python(source)).stderr

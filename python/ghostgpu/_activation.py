@@ -6,7 +6,7 @@ import sys
 
 from ghostgpu import _core, _environment
 from ghostgpu._errors import RaceError, SetupError
-from ghostgpu._hook import AfterImport
+from ghostgpu._hook import AfterTorch
 from ghostgpu._measuring.request import Request
 
 _installed = False
@@ -48,7 +48,7 @@ def enable(
         from ghostgpu import _build
 
         _build.find_torch()
-        sys.meta_path.insert(0, AfterImport("torch", _install))
+        sys.meta_path.insert(0, AfterTorch(_install))
     os.environ.update(chosen)
 
 

@@ -3,6 +3,7 @@
 This file imports nothing of ghostgpu's, because it is also loaded into Pythons that lack it.
 """
 
+import os
 import sys
 from collections.abc import Callable, Sequence
 from importlib.machinery import ModuleSpec
@@ -33,10 +34,37 @@ class AfterImport:
 
         def execute_and_act(module: ModuleType) -> None:
             vars(loader).pop("exec_module", None)
-            execute(module)
+            self.load(execute, module)
             if self in sys.meta_path:
                 sys.meta_path.remove(self)
             self.action()
 
         vars(loader)["exec_module"] = execute_and_act
         return spec
+
+    def load(self, execute: Callable[[ModuleType], None], module: ModuleType) -> None:
+        execute(module)
+
+
+class AfterTorch(AfterImport):
+    """Also tunes GNU OpenMP, if PyTorch brings it. It reads its settings only as it loads.
+
+    Backward's thread has an OpenMP team of its own. With more threads than cores, idle ones spin
+    100 times before they sleep, too few to bridge the loops of one operator. These settings make
+    that 1,000 times, and keep the default for a single team.
+    """
+
+    def __init__(self, action: Callable[[], None]) -> None:
+        super().__init__("torch", action)
+
+    def load(self, execute: Callable[[ModuleType], None], module: ModuleType) -> None:
+        settings = {"OMP_WAIT_POLICY": "active", "GOMP_SPINCOUNT": "300000"}
+        runtime = os.path.join(os.path.dirname(module.__file__ or ""), "lib", "libgomp.so.1")
+        if settings.keys() & os.environ.keys() or not os.path.exists(runtime):
+            settings = {}
+        os.environ.update(settings)
+        try:
+            execute(module)
+        finally:
+            for name in settings:  # another OpenMP, in a child, would spin for ever
+                os.environ.pop(name, None)

@@ -29,7 +29,7 @@ def _wait_for_torch() -> None:
     hook = type(sys)("_ghostgpu_hook")
     path = os.path.join(os.path.dirname(_FOLDER), "_hook.py")
     SourceFileLoader(hook.__name__, path).exec_module(hook)
-    sys.meta_path.insert(0, hook.AfterImport("torch", _enable))
+    sys.meta_path.insert(0, hook.AfterTorch(_enable))
 
 
 def _run_hidden_module() -> None:
