@@ -82,6 +82,9 @@ c10::Allocator* view_allocator();
 const at::Generator& default_generator(c10::DeviceIndex device);
 at::Generator new_generator(c10::DeviceIndex device);
 
+// Raises PyTorch's error, "Cannot ATTEMPT during...", if the current stream is being captured.
+void refuse_in_capture(const char* attempt);
+
 // The state behind a CUDA generator, or behind the device's default one. Borrowed.
 gg_generator* generator_of(const std::optional<at::Generator>& generator, c10::DeviceIndex device);
 

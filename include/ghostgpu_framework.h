@@ -109,6 +109,16 @@ GG_API void gg_set_sync_debug_mode(int mode);
 GG_CHECKED gg_transfer(int to, int from, bool non_blocking, const gg_work *work,
                        gg_stream **out_must_wait);
 
+/* ---- Generators as PyTorch keeps them ---- */
+
+/* `stream` is the current one. While it is captured the seed cannot change, and each replay saves
+ * and restores the offset. A saved offset then means something only to gg_generator_restore. */
+GG_CHECKED gg_generator_save(gg_generator *generator, gg_stream *stream,
+                             gg_generator_state *out_state);
+GG_CHECKED gg_generator_restore(gg_generator *generator, gg_stream *stream,
+                                gg_generator_state state);
+GG_CHECKED gg_generator_reseed(gg_generator *generator, gg_stream *stream, uint64_t seed);
+
 /* ---- Work that outlasts its launch ---- */
 
 /* Says that `work`, the stream's last launch, goes on until gg_deferred_end. Later work on its

@@ -64,7 +64,7 @@ def captured(function):
                 result = function()
             finally:
                 graph.capture_end()
-    except torch.AcceleratorError as error:
+    except RuntimeError as error:
         if CANNOT_CAPTURE.search(str(error)):
             return None
         raise

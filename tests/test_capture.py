@@ -21,8 +21,7 @@ def fork_and_leave(x):
 
 FORBIDDEN = {
     "item": lambda x: x.sum().item(),
-    "cpu": lambda x: x.cpu(),
-    "upload": lambda x: torch.tensor([1.0], device="cuda"),
+    "download": lambda x: torch.empty(4, pin_memory=True).copy_(x),
     "synchronize": lambda x: torch.cuda.synchronize(),
     "query": lambda x: torch.cuda.current_stream().query(),
     "nonzero": lambda x: x.nonzero(),
@@ -49,6 +48,25 @@ def test_a_forbidden_call_fails_and_leaves_the_process_usable(name):
     graph, y = capture(lambda: x + 1)
     graph.replay()
     assert y.tolist() == [2] * 4
+
+
+REFUSED = {
+    "download": (lambda x: x.cpu(), "unless the CPU tensor is pinned|during capture"),
+    "upload": (lambda x: x.new_tensor([1]), "unless the CPU tensor is pinned|during capture"),
+    "new seed": (lambda x: torch.cuda.manual_seed(1), "only if new seed is the same"),
+    "any seed": (lambda x: torch.cuda.seed(), "Cannot call CUDAGeneratorImpl::seed during"),
+    "offset": (lambda x: torch.cuda.default_generators[0].get_offset(), "::get_offset during"),
+    "generator": (lambda x: torch.Generator("cuda"), "Cannot construct a new CUDAGeneratorImpl"),
+}
+
+
+@pytest.mark.filterwarnings("ignore:The CUDA Graph is empty")
+@pytest.mark.parametrize("name", REFUSED)
+def test_what_pytorch_itself_refuses_to_capture(name):
+    torch.manual_seed(0)
+    x, (work, message) = torch.ones(4, device="cuda"), REFUSED[name]
+    with torch.cuda.stream(torch.cuda.current_stream()), pytest.raises(RuntimeError, match=message):
+        capture(lambda: work(x))
 
 
 def test_a_replay_reads_and_writes_pinned_memory():

@@ -163,7 +163,10 @@ struct Hooks final : at::CUDAHooksInterface {
   const at::Generator& getDefaultGenerator(DeviceIndex device) const override {
     return default_generator(index_of({c10::kCUDA, device}));
   }
-  at::Generator getNewGenerator(DeviceIndex device) const override { return new_generator(device); }
+  at::Generator getNewGenerator(DeviceIndex device) const override {
+    refuse_in_capture("construct a new CUDAGeneratorImpl");
+    return new_generator(device);
+  }
   c10::Allocator* getCUDADeviceAllocator() const override { return device_allocator(); }
   c10::Allocator* getPinnedMemoryAllocator() const override { return pinned_allocator(); }
   bool isPinnedPtr(const void* data) const override { return gg_memory_place(data) == GG_PINNED; }

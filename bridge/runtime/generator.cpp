@@ -6,6 +6,9 @@
 namespace ghostgpu {
 namespace {
 
+// PyTorch asks the current device's stream, whichever device the generator is for.
+gg_stream* callers_stream() { return current_stream(index_of(c10::kCUDA)); }
+
 class Generator final : public c10::GeneratorImpl {
  public:
   // Shares `state`, or with NULL starts one of its own.
@@ -21,19 +24,27 @@ class Generator final : public c10::GeneratorImpl {
 
   gg_generator* state() const { return state_; }
 
-  void set_current_seed(uint64_t seed) override { check(gg_generator_set(state_, {seed, 0})); }
+  void set_current_seed(uint64_t seed) override {
+    check(gg_generator_reseed(state_, callers_stream(), seed));
+  }
   void set_offset(uint64_t offset) override {
+    refuse_in_capture("call CUDAGeneratorImpl::set_offset");
     check(gg_generator_set(state_, {read().seed, offset}));
   }
   uint64_t current_seed() const override { return read().seed; }
-  uint64_t get_offset() const override { return read().offset; }
+  uint64_t get_offset() const override {
+    refuse_in_capture("call CUDAGeneratorImpl::get_offset");
+    return read().offset;
+  }
   uint64_t seed() override {
+    refuse_in_capture("call CUDAGeneratorImpl::seed");
     set_current_seed(c10::detail::getNonDeterministicRandom(true));
     return current_seed();
   }
 
   c10::intrusive_ptr<c10::TensorImpl> get_state() const override {
-    const gg_generator_state state = read();
+    gg_generator_state state;
+    check(gg_generator_save(state_, callers_stream(), &state));
     const auto bytes = at::detail::empty_cpu({sizeof state}, c10::kByte);
     std::memcpy(bytes.data_ptr(), &state, sizeof state);
     return bytes.getIntrusivePtr();
@@ -45,7 +56,7 @@ class Generator final : public c10::GeneratorImpl {
     TORCH_CHECK(bytes.numel() == sizeof state || bytes.numel() == sizeof state.seed,
                 "RNG state is wrong size");
     std::memcpy(&state, bytes.data(), bytes.numel());
-    check(gg_generator_set(state_, state));
+    check(gg_generator_restore(state_, callers_stream(), state));
   }
 
   c10::intrusive_ptr<GeneratorImpl> graphsafe_get_state() const override {
@@ -62,6 +73,7 @@ class Generator final : public c10::GeneratorImpl {
   gg_generator_state read() const { return gg_generator_advance(state_, 0); }
 
   Generator* clone_impl() const override {
+    refuse_in_capture("call CUDAGeneratorImpl::clone_impl");
     auto copy = std::make_unique<Generator>(device().index(), nullptr);
     check(gg_generator_set(copy->state_, read()));
     return copy.release();
@@ -72,6 +84,12 @@ class Generator final : public c10::GeneratorImpl {
 
 }  // namespace
 
+void refuse_in_capture(const char* attempt) {
+  TORCH_CHECK(!gg_stream_is_capturing(callers_stream()), "Cannot ", attempt,
+              " during CUDA graph capture. If you need this call to be captured, please file an "
+              "issue. Current cudaStreamCaptureStatus: cudaStreamCaptureStatusActive");
+}
+
 at::Generator new_generator(c10::DeviceIndex device) {
   return at::make_generator<Generator>(device, nullptr);
 }
@@ -81,7 +99,8 @@ const at::Generator& default_generator(c10::DeviceIndex device) {
     auto* all = new std::vector<at::Generator>;
     for (int i = 0; i < gg_device_count(); i++) {
       all->push_back(new_generator(static_cast<c10::DeviceIndex>(i)));
-      all->back().seed();
+      check(gg_generator_set(all->back().get<Generator>()->state(),
+                             {c10::detail::getNonDeterministicRandom(true)}));
     }
     return all;
   }();

@@ -1,6 +1,7 @@
 /* PyTorch's conventions for streams: the pools, the current stream, and how copies are ordered. */
 #include <stdatomic.h>
 
+#include "cache/cache.h"
 #include "stream/stream.h"
 
 enum { POOL_SIZE = 32, PRIORITIES = 1 - GG_HIGHEST_PRIORITY };
@@ -53,6 +54,12 @@ gg_status gg_transfer(int to, int from, bool non_blocking, const gg_work *work,
     GG_TRY(gg_launch(stream, work));
     return gg_stream_wait_stream(receiver, stream);
   }
+  const bool pageable = to == GG_PAGEABLE || from == GG_PAGEABLE;
+  if (pageable && gg_torch_release() >= 211 && gg_stream_is_capturing(stream))
+    return gg_fail(GG_ERR_STATE,
+                   "Cannot copy between CPU and CUDA tensors during CUDA graph capture unless the "
+                   "CPU tensor is pinned. Please use tensor.pin_memory() or allocate the tensor "
+                   "with pin_memory=True.");
   bool blocks = !non_blocking || to == GG_PAGEABLE;
   /* A copy that blocks cannot be captured. Waiting raises CUDA's error for that. */
   if (!blocks || !gg_stream_is_capturing(stream)) GG_TRY(gg_launch(stream, work));

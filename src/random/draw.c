@@ -160,7 +160,7 @@ gg_status gg_submit_draw(gg_target target, const gg_uses *uses, const char *kern
   GG_TRY(gg_generator_check(generator));
   *job = (gg_drawer){.generator = generator, .job_size = job_size};
   GG_TRY(most_threads_of(target.stream, &job->most_threads));
-  if (!gg_access_span(&uses->accesses[0])) return GG_OK;
+  if (uses->count && !gg_access_span(&uses->accesses[0])) return GG_OK;
   gg_work work = {
       .name = kernel, .run = run, .context = job, .keep = keep_job, .release = release_job};
   return gg_submit_work(target, uses, &work);

@@ -1,10 +1,12 @@
 #include "base/handles.h"
 #include "random/random.h"
+#include "stream/stream.h"
 
 struct gg_generator {
   gg_handle handle;
   int64_t references; /* the callers' */
   gg_generator_state state;
+  uint64_t replay, origin; /* the latest replay that used it, and its offset when that began */
 };
 
 static gg_handle_table generators = {"generator", sizeof(gg_generator)};
@@ -58,8 +60,27 @@ gg_status gg_generator_set(gg_generator *generator, gg_generator_state state) {
   return GG_OK;
 }
 
+static void note_origin(gg_generator *generator) {
+  if (generator->replay == gg_replay_count()) return;
+  generator->replay = gg_replay_count();
+  generator->origin = generator->state.offset;
+}
+
+uint64_t gg_generator_progress(gg_generator *generator) {
+  GG_LOCKED;
+  note_origin(generator);
+  return generator->state.offset - generator->origin;
+}
+
+void gg_generator_seek(gg_generator *generator, uint64_t progress) {
+  GG_LOCKED;
+  note_origin(generator);
+  generator->state.offset = generator->origin + progress;
+}
+
 gg_generator_state gg_generator_take(gg_generator *generator, uint64_t words) {
   GG_LOCKED;
+  note_origin(generator);
   gg_generator_state before = generator->state;
   generator->state.offset += (words + 3) / 4 * 4;
   return before;

@@ -67,6 +67,8 @@ uint32_t gg_philox_word(gg_generator_state state, uint64_t thread, uint64_t inde
 /* For work, whose generator was checked at its launch, and may be one that only a graph holds. */
 gg_status gg_generator_check(const gg_generator *generator);
 gg_generator_state gg_generator_take(gg_generator *generator, uint64_t words);
+uint64_t gg_generator_progress(gg_generator *generator); /* since the latest replay began */
+void gg_generator_seek(gg_generator *generator, uint64_t progress);
 void gg_generator_hold(gg_generator *generator);
 void gg_generator_drop(gg_generator *generator);
 

@@ -6,6 +6,9 @@
 
 static gg_handle_table graphs = {"graph", sizeof(gg_graph)};
 static gg_spare_handles spare;
+static uint64_t replay_count;
+
+uint64_t gg_replay_count(void) { return replay_count; }
 
 gg_status gg_graph_create(gg_graph **out_graph) {
   void *made;
@@ -124,6 +127,7 @@ static gg_status begin_launch(gg_graph *graph, gg_stream *stream, const gg_site 
   GG_LOCKED;
   GG_TRY(check_launchable(graph, stream));
   graph->handle.holds++;
+  replay_count++;
   *out_site = gg_races_mode() == GG_RACES_OFF ? NULL : gg_site_of(GG_SITE_LATEST);
   return GG_OK;
 }

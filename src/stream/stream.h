@@ -133,4 +133,7 @@ gg_status gg_graph_create(gg_graph **out_graph);
 /* Keeps `node.work`'s context and accesses, and appends the node. */
 gg_status gg_graph_add(gg_graph *graph, gg_graph_node node);
 
+/* How many replays have begun, of any graph. */
+uint64_t gg_replay_count(void);
+
 #endif

@@ -159,6 +159,26 @@ def test_checkpointing_replays_dropout(reentrant):
     assert torch.equal(x.grad, y)
 
 
+def test_checkpointing_replays_dropout_within_a_graph():
+    x = torch.ones(1000, device="cuda", requires_grad=True)
+
+    def step():
+        y = checkpoint(F.dropout, x, use_reentrant=False)
+        between = torch.rand(5, device="cuda")
+        return y.detach(), between, *torch.autograd.grad(y.sum(), x), torch.rand(5, device="cuda")
+
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        static = step()
+    torch.manual_seed(3)
+    expected = [step(), step()]
+    torch.manual_seed(3)
+    for wanted in expected:
+        graph.replay()
+        assert torch.equal(static[0], static[2])
+        torch.testing.assert_close(static, wanted, rtol=0, atol=0)
+
+
 def test_an_offset_skips_draws():
     generator = torch.Generator("cuda").manual_seed(5)
     second = [torch.rand(4, device="cuda", generator=generator) for _ in range(2)][1]
