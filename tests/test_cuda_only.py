@@ -110,3 +110,30 @@ def test_ldexp_with_integer_exponents():
     y = torch.ldexp(x, torch.tensor([3, 0], device="cuda"))
     y.sum().backward()
     assert y.tolist() == x.grad.tolist() == [8, 1]
+
+
+def test_histograms_of_integers():
+    x = torch.tensor([0, 1, 1, 7, 8, 9, -1], dtype=torch.int32, device="cuda")
+    assert x.histc(4, 0, 8).tolist() == [3, 0, 0, 2]
+    assert x.histc(2).tolist() == [4, 3]
+    assert x[1:3].histc(3).tolist() == [0, 2, 0]
+    assert x.histc(2).dtype == torch.int32
+
+
+@pytest.mark.parametrize("shape", [(4, 4), (2, 3, 5), (2, 5, 3)])
+def test_lu_without_pivots(shape):
+    torch.manual_seed(0)
+    x = torch.randn(shape, dtype=torch.float64, device="cuda")
+    order, lower, upper = torch.linalg.lu(x, pivot=False)
+    assert not order.numel()
+    assert_close((lower.tril(), upper.triu(), lower @ upper), (lower, upper, x))
+
+
+def test_the_drivers_are_cusolvers():
+    x = torch.tensor([[3.0, 0], [0, 4], [0, 0]], device="cuda")
+    assert_close(torch.linalg.svdvals(x, driver="gesvd").tolist(), [4.0, 3.0])
+    fit = torch.linalg.lstsq(x, x.new_full([3, 1], 12))
+    assert_close(fit.solution.tolist(), [[4.0], [3.0]])
+    assert (fit.residuals.tolist(), fit.rank.numel()) == ([144], 0)
+    with pytest.raises(RuntimeError, match="other than `gels`"):
+        torch.linalg.lstsq(x, x, driver="gelsd")

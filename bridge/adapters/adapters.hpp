@@ -12,6 +12,7 @@ inline at::Tensor wide(const at::Tensor& tensor) {
              : tensor;
 }
 
+void install_algebra();
 void install_attention();
 void install_jiterator();
 void install_recurrent();

@@ -96,7 +96,7 @@ Stack max_unpool(const Arguments& arguments) {
           ? at::max_unpool2d(input, indices, sizes)
           : at::max_unpool3d(input, indices, sizes, arguments["stride"].toIntVector(),
                              arguments["padding"].toIntVector());
-  return {is_long ? result.view(c10::kLong) : result.to(given.scalar_type())};
+  return {(is_long ? result.view(c10::kLong) : result.to(given.scalar_type())).contiguous()};
 }
 
 void answer_no(const c10::OperatorHandle& op, Stack* stack) {
@@ -107,6 +107,7 @@ void answer_no(const c10::OperatorHandle& op, Stack* stack) {
 }  // namespace
 
 void install_adapters() {
+  install_algebra();
   install_attention();
   install_jiterator();
   install_recurrent();

@@ -1,0 +1,96 @@
+// Options and dtypes of CUDA's linear algebra and histograms that the CPU's kernels lack.
+#include <ATen/Context.h>
+#include <ATen/ops/_linalg_svd.h>
+#include <ATen/ops/linalg_lstsq.h>
+#include <ATen/ops/linalg_lu_factor_ex.h>
+#include <ATen/ops/lu_unpack.h>
+
+#include "adapters.hpp"
+
+namespace ghostgpu {
+namespace {
+
+// cuSOLVER's drivers differ only in speed and rounding.
+Stack singular_values(const Arguments& arguments) {
+  const std::string driver = arguments["driver"].toOptional<std::string>().value_or("gesvd");
+  TORCH_CHECK(driver == "gesvd" || driver == "gesvdj" || driver == "gesvda",
+              "torch.linalg.svd: unknown svd driver ", driver);
+  const auto [u, s, vh] = at::_linalg_svd(
+      arguments.tensor("A"), arguments["full_matrices"].toBool(), arguments["compute_uv"].toBool());
+  return {u, s, vh};
+}
+
+// The CPU's default driver copes with deficient rank, and CUDA's only one does not.
+Stack least_squares(const Arguments& arguments) {
+  TORCH_CHECK(arguments["driver"].toOptional<std::string>().value_or("gels") == "gels",
+              "torch.linalg.lstsq: `driver` other than `gels` is not supported on CUDA");
+  const auto [solution, residuals, rank, values] =
+      at::linalg_lstsq(arguments.tensor("self"), arguments.tensor("b"),
+                       arguments["rcond"].toOptional<double>(), "gels");
+  return {solution, residuals, rank, values};
+}
+
+Stack lu_factors(const Arguments& arguments) {
+  const at::Tensor matrices = arguments.tensor("A");
+  const bool checks = arguments["check_errors"].toOptional<bool>().value_or(false),
+             pivots = arguments["pivot"].toBool();
+  const auto [lu, order, info] = at::linalg_lu_factor_ex(matrices, true, checks && pivots);
+  if (pivots) return {lu, order, info};
+  lu.copy_(matrices);
+  info.zero_();
+  for (int64_t k = 0; k < order.size(-1); k++) {
+    const at::Tensor row = lu.narrow(-2, k, 1), below = lu.slice(-2, k + 1),
+                     pivot = row.narrow(-1, k, 1), is_zero = pivot.eq(0);
+    const at::Tensor factors = below.narrow(-1, k, 1).div_(pivot.masked_fill(is_zero, 1));
+    below.slice(-1, k + 1).addcmul_(factors, row.slice(-1, k + 1), -1);
+    order.select(-1, k).fill_(k + 1);
+    info.masked_fill_(is_zero.view(info.sizes()).logical_and(info.eq(0)), k + 1);
+  }
+  TORCH_CHECK_LINALG(!checks || !info.any().item<bool>(),
+                     "torch.linalg.lu_factor: a pivot is zero, and using it on lu_solve would "
+                     "result in a division by zero");
+  return {lu, order, info};
+}
+
+Stack lu_matrices(const Arguments& arguments) {
+  const Stack factors = lu_factors(arguments);
+  const auto [p, l, u] = at::lu_unpack(factors[0].toTensor(), factors[1].toTensor(), true,
+                                       arguments["pivot"].toBool());
+  return {p, l, u};
+}
+
+// Mixtures of experts count their tokens with this, and only on CUDA as integers.
+Stack histogram(const Arguments& arguments) {
+  const at::Tensor given = arguments.tensor("self");
+  const int64_t bins = arguments["bins"].toInt();
+  const c10::Scalar least = arguments["min"].toScalar(), most = arguments["max"].toScalar();
+  if (!c10::isIntegralType(given.scalar_type(), false)) {
+    at::globalContext().alertNotDeterministic("_histc_cuda with floating point input");
+    return {given.histc(bins, least, most)};
+  }
+  TORCH_CHECK(bins > 0, "bins must be > 0");
+  if (given.is_meta()) return {given.new_empty({bins})};
+  const at::Tensor items = given.to(c10::kLong).flatten();
+  int64_t low = least.toLong(), high = most.toLong();
+  if (low == high && items.numel()) {
+    low = items.min().item<int64_t>();
+    high = items.max().item<int64_t>();
+  }
+  if (low == high) low--, high++;
+  TORCH_CHECK(low < high, "max must be larger than min");
+  const at::Tensor inside = items.masked_select(items.ge(low).logical_and_(items.le(high)));
+  const at::Tensor places = inside.sub_(low).mul_(bins).floor_divide_(high - low);
+  return {places.clamp_max_(bins - 1).bincount({}, bins).to(given.scalar_type())};
+}
+
+}  // namespace
+
+void install_algebra() {
+  adapt("_linalg_svd", "U", singular_values);
+  adapt("linalg_lstsq", "out", least_squares);
+  adapt("linalg_lu_factor_ex", "out", lu_factors);
+  adapt("linalg_lu", "out", lu_matrices);
+  for (const char* overload : {"", "out"}) adapt("histc", overload, histogram);
+}
+
+}  // namespace ghostgpu
