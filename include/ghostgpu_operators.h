@@ -81,6 +81,7 @@ typedef struct gg_operator {
   /* The arguments that the kernel makes contiguous, as digits in order, with '|' where it allocates
    * its results. After a leading '*', channels-last counts as contiguous. */
   const char *packs;
+  const char *asserts; /* a part of the CPU kernel's error, where CUDA's asserts instead */
   gg_status (*admit)(const gg_call *call);
   bool (*waits)(const gg_call *call);
   uint32_t (*host_results)(const gg_call *call); /* those that stay on the CPU */

@@ -13,6 +13,8 @@ ASSERTS = {
     "x.scatter(1, ids(3)[None], 1)": "in aten::scatter, index 3 is out of bounds .* size 3",
     "x.gather(0, ids(2)[None])": "in aten::gather, index 2 is out of bounds .* size 2",
     "nn.functional.cross_entropy(x, ids(-100, 3))": "target 3 is out of bounds for 3 classes",
+    "x.masked_scatter(x > 0, x[0])": "in aten::masked_scatter_, Number of elements of source",
+    "torch.poisson(-x)": "in aten::poisson, invalid Poisson rate",
     "torch.multinomial(x * torch.nan, 1)": "in aten::_assert_async, probability tensor contains",
 }
 

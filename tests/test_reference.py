@@ -60,6 +60,10 @@ def test_dtypes_strides_and_errors_of_pytorchs_samples():
     assert len(differing) <= 0.01 * len(pairs), differing
 
 
-@pytest.mark.parametrize("script", ["device_errors.py", "out_of_memory.py"])
+@pytest.mark.parametrize("script", ["device_errors.py", "dtype_errors.py", "out_of_memory.py"])
 def test_errors_word_for_word(script):
     assert_agree(figures(script, env=plain_environment()))
+
+
+def test_which_calls_make_the_host_wait():
+    assert_agree(figures("hidden_waits.py", env=plain_environment()))

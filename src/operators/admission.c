@@ -4,35 +4,18 @@
 #include "cache/cache.h"
 #include "operators/rules.h"
 
-/* PyTorch's name for an integer dtype; NULL for anything else. */
-static const char *integer_name(const gg_value *tensor) {
-  static const char *const names[] = {[GG_BOOL] = "Bool", [GG_U8] = "Byte", [GG_I8] = "Char",
-                                      [GG_I16] = "Short", [GG_I32] = "Int", [GG_I64] = "Long"};
-  return tensor->kind == GG_TENSOR && tensor->tensor.dtype <= GG_I64 ? names[tensor->tensor.dtype]
-                                                                     : NULL;
-}
-
-static const char *half_name(const gg_value *tensor) {
-  if (tensor->kind != GG_TENSOR || !gg_is_half(tensor)) return NULL;
-  return tensor->tensor.dtype == GG_F16 ? "Half" : "BFloat16";
-}
-
-static const char *integer_or_complex_name(const gg_value *tensor) {
-  if (!tensor->is_complex) return integer_name(tensor);
-  return tensor->real_dtype == GG_F64   ? "ComplexDouble"
-         : tensor->real_dtype == GG_F32 ? "ComplexFloat"
-                                        : "ComplexHalf";
+static bool is_integral(const gg_value *tensor) {
+  return tensor->kind == GG_TENSOR && tensor->tensor.dtype <= GG_I64;
 }
 
 gg_status gg_operator_admit(const gg_operator *op, const gg_call *call) {
-  if (op->admit) return op->admit(call);
-  const char *type =
-      op->float_only ? (op->lacks_half ? half_name : integer_name)(gg_argument(call, 0)) : NULL;
+  if (op->admit) GG_TRY(op->admit(call));
+  const gg_value *first = gg_argument(call, 0);
+  if (!op->float_only || !(op->lacks_half ? gg_is_half : is_integral)(first)) return GG_OK;
   /* A kernel with nothing to do returns before it looks at the dtype. */
-  for (size_t i = 0; type && i < call->argument_count; i++)
+  for (size_t i = 0; i < call->argument_count; i++)
     if (call->arguments[i].kind == GG_TENSOR && !gg_items(&call->arguments[i])) return GG_OK;
-  return type ? gg_fail(GG_ERR_UNSUPPORTED, "\"%s\" not implemented for '%s'", op->float_only, type)
-              : GG_OK;
+  return gg_lacks(op->float_only, first);
 }
 
 const char *gg_operator_nondeterminism(const gg_operator *op, const gg_call *call) {
@@ -41,28 +24,32 @@ const char *gg_operator_nondeterminism(const gg_operator *op, const gg_call *cal
   return avoided ? NULL : op->nondeterministic;
 }
 
-static gg_status cudnn_refuses(const char *type) {
-  return gg_fail(GG_ERR_STATE, "getCudnnDataTypeFromScalarType() not supported for %s", type);
+static gg_status cudnn_refuses(const gg_value *tensor) {
+  return gg_fail(GG_ERR_STATE, "getCudnnDataTypeFromScalarType() not supported for %s",
+                 gg_type_name(tensor));
 }
 
 gg_status gg_admit_convolution(const gg_call *call) {
-  const char *type = integer_name(gg_argument(call, 0));
-  if (!type || !gg_items(gg_argument(call, 0))) return GG_OK;
-  return cudnn_refuses(type);
+  const gg_value *input = gg_argument(call, 0);
+  return is_integral(input) && gg_items(input) ? cudnn_refuses(input) : GG_OK;
 }
 
 gg_status gg_admit_batch_norm(const gg_call *call) {
-  const gg_value *input = gg_argument(call, 0);
-  const char *type = integer_or_complex_name(input);
-  if (!type || !gg_items(input) || !gg_cudnn_takes_batch_norm(input, gg_argument(call, 1)))
-    return GG_OK;
-  return cudnn_refuses(type);
+  const gg_value *input = gg_argument(call, 0), *weight = gg_argument(call, 1);
+  if (!gg_items(input)) return GG_OK;
+  if (!gg_cudnn_takes_batch_norm(input, weight)) return gg_admit_native_batch_norm(call);
+  if (!gg_is_half(input) && input->tensor.dtype != weight->tensor.dtype && !weight->on_host)
+    return gg_fail(GG_ERR_STATE,
+                   "Expected tensor for argument #1 'input' to have the same type as tensor for "
+                   "argument #2 'weight'; but type torch.cuda.%sTensor does not equal "
+                   "torch.cuda.%sTensor (while checking arguments for cudnn_batch_norm)",
+                   gg_type_name(input), gg_type_name(weight));
+  return is_integral(input) || input->is_complex ? cudnn_refuses(input) : GG_OK;
 }
 
 gg_status gg_admit_bags(const gg_call *call) {
-  const char *type = integer_or_complex_name(gg_argument(call, 0));
-  return type ? gg_fail(GG_ERR_UNSUPPORTED, "\"embedding_bag_cuda\" not implemented for '%s'", type)
-              : GG_OK;
+  const gg_value *table = gg_argument(call, 0);
+  return is_integral(table) || table->is_complex ? gg_lacks("embedding_bag_cuda", table) : GG_OK;
 }
 
 gg_status gg_admit_fp8_v2(const gg_call *call) {

@@ -8,30 +8,6 @@
 #define PRODUCT (GG_OP_WIDENS | GG_OP_MULTIPLIES)
 #define MIXED (GG_OP_WIDENS | GG_OP_WIDENS_MIXED)
 
-/* A boolean index is turned into positions, whose number the host must learn. A mask with a single
- * CPU value is a fill. */
-static bool put_waits(const gg_call *call) {
-  const gg_value *indices = gg_argument(call, 1), *value = gg_argument(call, 2);
-  size_t masks = 0, given = 0;
-  for (size_t i = 0; i < indices->count; i++) {
-    const gg_value *index = &indices->tensors[i];
-    given += index->kind == GG_TENSOR;
-    masks += index->kind == GG_TENSOR && !index->on_host && index->tensor.dtype <= GG_U8;
-  }
-  return masks && !(given == 1 && value->on_host && !gg_argument(call, 3)->number);
-}
-
-/* The value is read with item(). */
-static bool fill_waits(const gg_call *call) {
-  const gg_value *value = gg_argument(call, 2);
-  return value->kind == GG_TENSOR && !value->on_host;
-}
-
-/* Unless it is told not to, it checks the lengths on the host. */
-static bool segments_wait(const gg_call *call) { return !gg_argument(call, 6)->number; }
-
-static bool repeat_waits(const gg_call *call) { return gg_argument(call, 1)->kind == GG_NOTHING; }
-
 /* A name stands for all of its overloads, and for its in-place form, unless a row before it is more
  * exact. A structured operator's facts apply when its out= overload runs. */
 /* clang-format off */
@@ -58,24 +34,28 @@ static const gg_operator operators[] = {
   {"_coalesce", GG_OP_WAITS},
   {"_nested_tensor_from_mask", GG_OP_WAITS},
   {"_nested_tensor_from_mask_left_aligned", GG_OP_WAITS},
-  {"repeat_interleave", .waits = repeat_waits},
-  {"segment_reduce", .waits = segments_wait},
+  {"repeat_interleave", .waits = gg_waits_repeat, .asserts = "allocated size does not match"},
+  {"histc", .waits = gg_waits_histogram, .admit = gg_admit_histogram},
+  {"searchsorted", .waits = gg_waits_search},
+  {"isin.Tensor_Tensor_out", .waits = gg_waits_membership},
+  {"linalg_matrix_exp", .waits = gg_waits_exponential},
+  {"segment_reduce", .waits = gg_waits_segments},
 
   /* Indexing. */
   {"index", .indexed = AT(0), .host_allowed = AT(1), .fault = gg_fault_indices},
-  {"_index_put_impl_", .indexed = AT(0), .host_allowed = AT(1), .fetched = AT(1), .waits = put_waits, .memory = gg_rule_index_put, .fault = gg_fault_indices},
+  {"_index_put_impl_", .indexed = AT(0), .host_allowed = AT(1), .fetched = AT(1), .waits = gg_waits_put, .memory = gg_rule_index_put, .fault = gg_fault_indices},
   {"index_select", .indexed = AT(0), .fault = gg_fault_along},
   {"gather", .indexed = AT(0), .fault = gg_fault_along},
   {"take", .indexed = AT(0), .fault = gg_fault_flat},
   {"put_", .indexed = AT(0), .fault = gg_fault_flat, .nondeterministic = "put_", .atomics_at = 3},
   {"index_add_", .indexed = AT(0), .fault = gg_fault_along},
   {"index_copy_", .indexed = AT(0), .fault = gg_fault_along},
-  {"index_fill_", .indexed = AT(0), .fault = gg_fault_along_wrapping},
+  {"index_fill_", .indexed = AT(0), .waits = gg_waits_fill, .fault = gg_fault_along_wrapping},
   {"index_reduce_", .indexed = AT(0), .fault = gg_fault_along, .nondeterministic = "index_reduce_cuda"},
-  {"masked_fill_", .indexed = AT(0), .fetched = AT(2), .waits = fill_waits},
+  {"masked_fill_", .indexed = AT(0), .fetched = AT(2), .waits = gg_waits_fill},
   {"fill_", WIDE, .fetched = AT(1)},
   {"where", .fetched = AT(1) | AT(2)},
-  {"masked_scatter_", .indexed = AT(0)},
+  {"masked_scatter_", .indexed = AT(0), .asserts = "source < number of ones"},
   {"scatter_", .indexed = AT(0), .fault = gg_fault_along},
   {"scatter_add_", .indexed = AT(0), .fault = gg_fault_along},
   {"scatter_reduce_", .indexed = AT(0), .fault = gg_fault_along},
@@ -98,7 +78,7 @@ static const gg_operator operators[] = {
   {"addmm.dtype_out", .memory = gg_rule_baddbmm},
   {"baddbmm.dtype", .memory = gg_rule_baddbmm},
   {"baddbmm.dtype_out", .memory = gg_rule_baddbmm},
-  {"mm", PRODUCT, .float_only = "addmm_cuda", .memory = gg_rule_mm},
+  {"mm", PRODUCT, .admit = gg_admit_mm, .float_only = "addmm_cuda", .memory = gg_rule_mm},
   {"addmm", PRODUCT, .float_only = "addmm_cuda", .memory = gg_rule_addmm},
   {"_addmm_activation", WIDE, .float_only = "addmm_cuda", .memory = gg_rule_addmm},
   {"bmm", PRODUCT, .float_only = "baddbmm_cuda", .memory = gg_rule_mm},
@@ -147,8 +127,8 @@ static const gg_operator operators[] = {
   {"mse_loss", GG_OP_UNSTRUCTURED | GG_OP_KEEPS_ITEMS, .packs = "|", .memory = gg_rule_loss},
   {"smooth_l1_loss", GG_OP_UNSTRUCTURED | GG_OP_KEEPS_ITEMS, .packs = "|", .memory = gg_rule_loss},
   {"huber_loss", GG_OP_KEEPS_ITEMS, .memory = gg_rule_loss},
-  {"binary_cross_entropy", GG_OP_KEEPS_ITEMS, .memory = gg_rule_binary_cross_entropy, .fault = gg_fault_value},
-  {"nll_loss_forward", .packs = "01", .fault = gg_fault_class},
+  {"binary_cross_entropy", GG_OP_KEEPS_ITEMS, .memory = gg_rule_binary_cross_entropy, .asserts = "should be between 0 and 1"},
+  {"nll_loss_forward", .packs = "01", .admit = gg_admit_classes, .fault = gg_fault_class},
   {"nll_loss2d_forward", .packs = "01", .fault = gg_fault_class, .nondeterministic = "nll_loss2d_forward_out_cuda_template", .atomics_at = 3},
 
   /* Images. */
@@ -172,24 +152,24 @@ static const gg_operator operators[] = {
   {"uniform_", GG_OP_NEUTRAL},
   {"multinomial", GG_OP_NEUTRAL, .memory = gg_rule_multinomial},
   {"randperm", .memory = gg_rule_randperm},
-  {"poisson", WIDE, .random_words = 20},
+  {"poisson", WIDE, .asserts = "invalid Poisson rate", .random_words = 20},
   {"_standard_gamma", WIDE, .random_words = 12},
   {"_sample_dirichlet", WIDE, .random_words = 12, .memory = gg_rule_dirichlet},
   {"binomial", WIDE, .random_words = 44},
 
   /* Layers. */
-  {"_softmax", GG_OP_WIDENS_MIXED, .packs = "0"},
-  {"_log_softmax", GG_OP_WIDENS_MIXED, .packs = "0"},
+  {"_softmax", GG_OP_WIDENS_MIXED, .float_only = "host_softmax", .packs = "0"},
+  {"_log_softmax", GG_OP_WIDENS_MIXED, .float_only = "host_softmax", .packs = "0"},
   {"_softmax_backward_data", GG_OP_WIDENS_MIXED, .memory = gg_rule_softmax_backward},
   {"_log_softmax_backward_data", GG_OP_WIDENS_MIXED, .packs = "01"},
-  {"native_layer_norm", WIDE, .narrowing = "0--", .packs = "0|"},
+  {"native_layer_norm", WIDE, .admit = gg_admit_layer_norm, .narrowing = "0--", .packs = "0|"},
   {"native_layer_norm_backward", MIXED, .narrowing = "156", .packs = "1|0"},
   {"_fused_rms_norm", MIXED, .narrowing = "0-", .packs = "0|"},
   {"_fused_rms_norm_backward", MIXED, .narrowing = "14", .packs = "1|0"},
-  {"native_group_norm", .memory = gg_rule_group_norm},
+  {"native_group_norm", .admit = gg_admit_group_norm, .memory = gg_rule_group_norm},
   {"native_group_norm_backward", .memory = gg_rule_group_norm_backward},
-  {"native_batch_norm", MIXED | GG_OP_SAVES_TO_TRAIN, .also_written = AT(3) | AT(4), .narrowing = "0--"},
-  {"_native_batch_norm_legit", MIXED | GG_OP_SAVES_TO_TRAIN, .narrowing = "0--"},
+  {"native_batch_norm", MIXED | GG_OP_SAVES_TO_TRAIN, .admit = gg_admit_native_batch_norm, .also_written = AT(3) | AT(4), .narrowing = "0--"},
+  {"_native_batch_norm_legit", MIXED | GG_OP_SAVES_TO_TRAIN, .admit = gg_admit_native_batch_norm, .narrowing = "0--"},
   {"_batch_norm_with_update", MIXED, .admit = gg_admit_batch_norm, .narrowing = "0--"},
   {"native_batch_norm_backward", MIXED, .narrowing = "122", .memory = gg_rule_batch_norm_backward},
   {"batch_norm_backward", MIXED, .narrowing = "122"},
@@ -200,8 +180,8 @@ static const gg_operator operators[] = {
   {"_thnn_fused_lstm_cell_backward_impl", WIDE, .narrowing = "444"},
   {"_thnn_fused_gru_cell", WIDE},
   {"_thnn_fused_gru_cell_backward", WIDE},
-  {"_ctc_loss", .host_allowed = AT(1) | AT(2) | AT(3)},
-  {"_ctc_loss_backward", .host_allowed = AT(2) | AT(3) | AT(4), .nondeterministic = "ctc_loss_backward_gpu", .deterministic_from = 216},
+  {"_ctc_loss", .waits = gg_waits_if_any, .host_allowed = AT(1) | AT(2) | AT(3)},
+  {"_ctc_loss_backward", .waits = gg_waits_if_any, .host_allowed = AT(2) | AT(3) | AT(4), .nondeterministic = "ctc_loss_backward_gpu", .deterministic_from = 216},
 
   /* Dtypes that only one of CUDA and the CPU has. */
   {"avg_pool3d", WIDE, .float_only = "avg_pool3d_out_cuda"},
@@ -210,7 +190,7 @@ static const gg_operator operators[] = {
   {"_upsample_bilinear2d_aa_backward", WIDE, .nondeterministic = "upsample_bilinear2d_aa_backward_out_cuda"},
   {"_upsample_bicubic2d_aa", WIDE},
   {"_upsample_bicubic2d_aa_backward", WIDE, .nondeterministic = "upsample_bicubic2d_aa_backward_out_cuda"},
-  {"multi_margin_loss", WIDE},
+  {"multi_margin_loss", WIDE, .asserts = "target out of range"},
   {"multi_margin_loss_backward", WIDE},
   {"multilabel_margin_loss_forward", WIDE},
   {"multilabel_margin_loss_backward", WIDE},
@@ -227,6 +207,8 @@ static const gg_operator operators[] = {
 
   /* Assertions about values. */
   {"_assert_async", GG_OP_JUDGES, .fault = gg_fault_assertion},
+  {"max_unpool2d", .asserts = "invalid max index"},
+  {"max_unpool3d", .asserts = "invalid max index"},
   {"linalg_ldl_solve", GG_OP_JUDGES}, /* LAPACK trusts its pivots */
   {"_amp_foreach_non_finite_check_and_unscale_", GG_OP_JUDGES},
 

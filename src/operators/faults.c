@@ -69,16 +69,11 @@ gg_status gg_fault_class(const gg_call *call) {
                  "target %" PRId64 " is out of bounds for %" PRId64 " classes", bad, classes);
 }
 
-/* The CPU's message already says which value is no probability. */
-gg_status gg_fault_value(const gg_call *call) {
-  (void)call;
-  return strstr(gg_last_error(), "should be between 0 and 1") ? GG_ERR_DEVICE_ASSERT : GG_OK;
-}
-
 gg_status gg_fault_assertion(const gg_call *call) {
   return gg_items(gg_argument(call, 0)) == 1 ? GG_ERR_DEVICE_ASSERT : GG_OK;
 }
 
 gg_status gg_operator_failed(const gg_operator *op, const gg_call *call) {
+  if (op->asserts && strstr(gg_last_error(), op->asserts)) return GG_ERR_DEVICE_ASSERT;
   return op->fault && op->fault(call) != GG_OK ? GG_ERR_DEVICE_ASSERT : GG_ERR_WORK;
 }

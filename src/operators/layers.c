@@ -16,7 +16,8 @@ void gg_rule_softmax_backward(gg_booking *booking) {
 
 bool gg_cudnn_takes_batch_norm(const gg_value *input, const gg_value *weight) {
   return weight->kind == GG_TENSOR && input->tensor.rank >= 3 && input->tensor.dtype != GG_BF16 &&
-         !gg_is_half(weight);
+         weight->tensor.dtype != GG_BF16 &&
+         (input->tensor.dtype != GG_F16 || weight->tensor.dtype == GG_F32);
 }
 
 void gg_rule_batch_norm_backward(gg_booking *booking) {

@@ -34,10 +34,22 @@ gg_status gg_admit_convolution(const gg_call *call), gg_admit_fp8(const gg_call 
     gg_admit_fp8_v2(const gg_call *call), gg_admit_bags(const gg_call *call),
     gg_admit_fft(const gg_call *call);
 
+/* dtypes.c */
+gg_status gg_admit_mm(const gg_call *call), gg_admit_layer_norm(const gg_call *call),
+    gg_admit_group_norm(const gg_call *call), gg_admit_native_batch_norm(const gg_call *call),
+    gg_admit_classes(const gg_call *call), gg_admit_histogram(const gg_call *call);
+const char *gg_type_name(const gg_value *tensor); /* PyTorch's, such as "Half" */
+gg_status gg_lacks(const char *kernel, const gg_value *tensor);
+
+/* waits.c */
+typedef bool gg_waits(const gg_call *call);
+gg_waits gg_waits_if_any, gg_waits_put, gg_waits_fill, gg_waits_segments, gg_waits_repeat,
+    gg_waits_histogram, gg_waits_search, gg_waits_membership, gg_waits_exponential;
+
 /* faults.c */
 typedef gg_status gg_fault(const gg_call *call);
 gg_fault gg_fault_along, gg_fault_along_wrapping, gg_fault_indices, gg_fault_flat, gg_fault_rows,
-    gg_fault_class, gg_fault_value, gg_fault_assertion;
+    gg_fault_class, gg_fault_assertion;
 
 /* attention_memory.c */
 gg_rule gg_rule_flash, gg_rule_flash_backward, gg_rule_efficient, gg_rule_efficient_backward;
