@@ -1,5 +1,6 @@
 #include <stdlib.h>
 
+#include "ghostgpu_framework.h"
 #include "kernel_support.h"
 #include "random/random.h"
 
@@ -190,6 +191,30 @@ static void test_replays_draw_afresh_and_keep_the_generator(void **state) {
   SUCCEEDS(gg_stream_synchronize(target.stream));
 }
 
+static void test_each_replay_returns_to_its_own_saved_offset(void **state) {
+  (void)state;
+  gg_target target = {0};
+  gg_generator_state saved;
+  gg_graph *graph;
+  SUCCEEDS(gg_stream_create(0, 0, &target.stream));
+  SUCCEEDS(gg_capture_begin(target.stream, GG_CAPTURE_GLOBAL));
+  SUCCEEDS(gg_generator_save(generator, target.stream, &saved));
+  SUCCEEDS(gg_random(target, generator, GG_UNIFORM, VECTOR(values, GG_F32, 2), 0, 1));
+  SUCCEEDS(gg_generator_restore(generator, target.stream, saved));
+  SUCCEEDS(gg_random(target, generator, GG_UNIFORM, VECTOR(others, GG_F32, 2), 0, 1));
+  SUCCEEDS(gg_generator_reseed(generator, target.stream, saved.seed));
+  FAILS(GG_ERR_STATE, gg_generator_reseed(generator, target.stream, saved.seed + 1));
+  SUCCEEDS(gg_capture_end(target.stream, &graph));
+  seeded(saved.seed);
+  for (int replay = 0; replay < 3; replay++) {
+    SUCCEEDS(gg_graph_launch(graph, target.stream));
+    assert_true(values[1] == unit(saved.seed, 1, 4 * replay) && others[1] == values[1]);
+    assert_int_equal(offset(), 4 * (replay + 1));
+  }
+  gg_graph_destroy(graph);
+  SUCCEEDS(gg_stream_synchronize(target.stream));
+}
+
 static void test_bad_input_leaves_the_generator_alone(void **state) {
   (void)state;
   const gg_tensor *out = VECTOR(values, GG_F32, 4);
@@ -230,6 +255,7 @@ int main(void) {
       cmocka_unit_test(test_permutations_of_three_are_equally_likely),
       cmocka_unit_test(test_choices_follow_their_weights),
       cmocka_unit_test(test_replays_draw_afresh_and_keep_the_generator),
+      cmocka_unit_test(test_each_replay_returns_to_its_own_saved_offset),
       cmocka_unit_test(test_bad_input_leaves_the_generator_alone),
       cmocka_unit_test(test_a_chance_above_one_asserts),
   };
