@@ -56,7 +56,7 @@ def test_the_attention_kernel_and_workspace_of_a_card(card):
 
 def test_dtypes_strides_and_errors_of_pytorchs_samples():
     pairs = figures("operator_outcomes.py", "float16,deterministic", "1", env=plain_environment())
-    differing = [wanted["name"] for wanted, got in pairs if wanted["outcomes"] != got["outcomes"]]
+    differing = differences(pairs)
     assert len(differing) <= 0.01 * len(pairs), differing
 
 

@@ -60,7 +60,10 @@ def distance(wanted, got):
 
 
 def differences(pairs):
-    """Return each figure's relative difference with a description, the largest first."""
+    """Return each figure's relative difference with a description, the largest first.
+
+    A line's "why" is for its reader, and is not compared.
+    """
     found = [
         (
             distance(value, got[key]),
@@ -68,7 +71,7 @@ def differences(pairs):
         )
         for wanted, got in pairs
         for key, value in wanted.items()
-        if value != got[key]
+        if key != "why" and value != got[key]
     ]
     return sorted(found, reverse=True)
 
@@ -77,5 +80,5 @@ if __name__ == "__main__":
     tolerance, *program = sys.argv[1 + (sys.argv[1] == "--dry") :]
     found = differences(figures(*program, dry=sys.argv[1] == "--dry"))
     beyond = [text for difference, text in found if difference > float(tolerance)]
-    print(*beyond[:5], f"largest difference {found[0][0] if found else 0:.2%}", sep="\n")
+    print(*beyond, f"largest difference {found[0][0] if found else 0:.2%}", sep="\n")
     sys.exit(bool(beyond))
