@@ -45,3 +45,12 @@ def test_a_result_whose_size_follows_values_is_whole():
         got = aten._ctc_loss.Tensor(scores.cuda(), targets.cuda(), *rest)
         expected = aten._ctc_loss.Tensor(scores, targets, *rest)
         torch.testing.assert_close(got, expected, check_device=False)
+
+
+def test_a_wrong_guess_at_a_results_size_is_put_right():
+    """The size is the last offset. Unlike the CTC loss, this operator is not known to wait."""
+    padded = torch.randn(2, 400, 100)
+    for rows in 200, 200, 400, 400, 200:
+        offsets = torch.tensor([0, rows, 2 * rows])
+        got = aten._padded_dense_to_jagged_forward(padded.cuda(), [offsets.cuda()])
+        assert torch.equal(got.cpu(), padded[:, :rows].flatten(0, 1))
