@@ -233,7 +233,8 @@ typedef struct gg_work {
   size_t access_count;
   /* A capture must keep the context. It calls `keep`, if set, for one that lasts (NULL for
    * failure); else it copies `context_size` bytes; else it keeps the pointer. The graph gives the
-   * kept context to `release`, if set, when it is destroyed. */
+   * kept context to `release`, if set, when it is destroyed. `keep` alone runs under the library's
+   * lock, so it must not wait for another thread. */
   size_t context_size;
   void *(*keep)(void *context);
   void (*release)(void *kept);

@@ -9,6 +9,9 @@
 extern "C" {
 #endif
 
+/* Whether this thread holds the core's lock, under which nobody may wait for another lock. */
+GG_API bool gg_lock_is_held(void);
+
 /* ---- Errors ---- */
 
 /* The cudaError_t for a status, and whether PyTorch raises it as an AcceleratorError. */
@@ -186,7 +189,8 @@ typedef struct gg_pool_id {
   uint64_t graph, user; /* both 0 for the default pool */
 } gg_pool_id;
 
-/* The functions of a CUDAPluggableAllocator, called under the core's lock. `stream` is a handle. */
+/* The functions of a CUDAPluggableAllocator. Several threads may be in them at once. `stream` is a
+ * handle. */
 typedef struct gg_plugin {
   void *(*allocate)(size_t size, int device, void *stream);
   void (*release)(void *address, size_t size, int device, void *stream);

@@ -10,8 +10,8 @@
 /* Sets the Python exception for the core's last failure, and returns NULL. */
 PyObject *raise_status(gg_status status);
 
-/* A plug-in written in Python takes the GIL under the core's lock, so we never wait for that lock
- * while holding the GIL. */
+/* The GIL comes before the core's lock, never after it. Letting go of it is for speed, and for
+ * calls that wait. */
 #define WITHOUT_GIL(statement)                   \
   do {                                           \
     PyThreadState *saved_ = PyEval_SaveThread(); \

@@ -268,6 +268,7 @@ FUNCTION(clear_workspaces) {
 static PyObject *oom_observers;
 
 static void notify_observers(int device, uint64_t size, uint64_t limit, uint64_t left) {
+  assert(!gg_lock_is_held());
   PyGILState_STATE state = PyGILState_Ensure();
   for (Py_ssize_t i = 0; i < PyList_GET_SIZE(oom_observers); i++) {
     PyObject *observer = PyList_GET_ITEM(oom_observers, i);

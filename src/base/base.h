@@ -2,7 +2,7 @@
 #ifndef GG_BASE_H
 #define GG_BASE_H
 
-#include "ghostgpu.h"
+#include "ghostgpu_framework.h"
 
 #define GG_PRINTF(text, first) __attribute__((format(printf, text, first)))
 #define GG_COUNTOF(array) (sizeof(array) / sizeof((array)[0]))
@@ -68,8 +68,19 @@ GG_NODISCARD bool gg_host_reserve(void *items, size_t *capacity, size_t needed, 
 #define GG_PUSH(vector, item) \
   (GG_RESERVE(vector, (vector).count + 1) && ((vector).items[(vector).count++] = (item), true))
 
+/* For our own bugs; bad input gets a status. It is checked in debug builds and in the tests. */
+_Noreturn void gg_assertion_failed(const char *claim, const char *file, int line);
+#ifdef GG_DEBUG
+#define GG_ASSERT(claim) ((claim) ? (void)0 : gg_assertion_failed(#claim, __FILE__, __LINE__))
+#else
+#define GG_ASSERT(claim) ((void)sizeof(!(claim)))
+#endif
+
 /* One recursive lock guards all of the core's state. GG_LOCKED holds it to the end of the scope.
- * It is never held while work runs. */
+ *
+ * It is the innermost lock: whoever holds it waits for no other. So a caller may hold locks of its
+ * own, such as Python's GIL, and the embedder's code, which may want those, runs without this one.
+ * The site hook and gg_work.keep are the exceptions, and must not wait for anything. */
 int gg_lock(void);
 void gg_unlock(const int *token);
 #define GG_LOCKED __attribute__((cleanup(gg_unlock), unused)) const int gg_token_ = gg_lock()
@@ -77,5 +88,16 @@ void gg_unlock(const int *token);
 /* Lets go of the lock entirely, to sleep or to call the embedder's code. */
 int gg_lock_suspend(void);
 void gg_lock_resume(int depth);
+
+/* A call of the embedder's code from a place that cannot let go of the lock. This thread makes it
+ * as soon as it has let go, in the order of posting. `run` may free the record. */
+typedef struct gg_after_unlock {
+  void (*run)(struct gg_after_unlock *self);
+  struct gg_after_unlock *next;
+} gg_after_unlock;
+void gg_lock_post(gg_after_unlock *call);
+
+/* Lets go for as long as it takes to make the posted calls, if there are any. */
+void gg_lock_flush(void);
 
 #endif

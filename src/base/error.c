@@ -1,5 +1,6 @@
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/base.h"
@@ -24,6 +25,11 @@ void gg_warn(const char *format, ...) {
   vsnprintf(text, sizeof text, format, args);
   va_end(args);
   fprintf(stderr, "ghostgpu: %s\n", text);
+}
+
+void gg_assertion_failed(const char *claim, const char *file, int line) {
+  gg_warn("a bug of ours: %s does not hold at %s:%d", claim, file, line);
+  abort();
 }
 
 void gg_append(char *text, size_t capacity, const char *format, ...) {

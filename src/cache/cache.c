@@ -169,7 +169,10 @@ gg_status gg_pool_alloc(gg_pool *pool, gg_stream *stream, size_t size, gg_block 
   request.segment_size = request.bin->is_small             ? GG_SMALL_SEGMENT
                          : request.size < OWN_SEGMENT_FROM ? gg_settings.large_segment_size
                                                            : gg_round_up(request.size, 2 * GG_MIB);
-  GG_TRY(find_block(pool->cache, &request, out_block));
+  pool->requests++;
+  gg_status status = find_block(pool->cache, &request, out_block);
+  pool->requests--;
+  GG_TRY(status);
   return gg_block_occupy(*out_block, &request, size);
 }
 
@@ -197,7 +200,7 @@ static gg_status alloc_direct(gg_stream *stream, size_t size, gg_block **out_blo
   gg_status status = GG_OK;
   if (!plugin.allocate)
     status = gg_region_allocate(stream->device, size, &address);
-  else if (!(address = plugin.allocate(size, stream->device, (void *)gg_stream_handle(stream))))
+  else if (!(address = gg_plugin_allocate(plugin, size, stream)))
     status = gg_fail(GG_ERR_DEVICE_MEMORY,
                      "CUDA out of memory. The pluggable allocator returned "
                      "NULL for %s",
@@ -257,11 +260,11 @@ static void wait_for_users(gg_block *block) {
 static void free_direct(gg_block *block) {
   /* A plug-in's own reuse of the memory is its own business. */
   gg_race_forget(block->address, block->size, NULL);
-  if (!plugin.allocate)
-    gg_region_release(block->address);
-  else if (plugin.release)
-    plugin.release(block->address, block->size, block->stream->device,
-                   (void *)gg_stream_handle(block->stream));
+  if (plugin.allocate) {
+    gg_plugin_release(plugin, block);
+    return;
+  }
+  gg_region_release(block->address);
   gg_host_free(block);
 }
 

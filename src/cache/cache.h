@@ -33,6 +33,7 @@ struct gg_pool {
   gg_pool_options options;
   int references;
   size_t segment_count;
+  int requests; /* under way, perhaps without the lock */
   gg_cache *cache;
   gg_pool *next;
 };
@@ -181,11 +182,21 @@ void gg_reclaim_all(gg_cache *cache);
 /* ---- supply.c ---- */
 
 gg_status gg_supply_take(const gg_request *request, void **out_base);
-void gg_supply_give_back(const gg_pool *pool, void *base, size_t size, const gg_stream *stream);
+void gg_supply_undo(const gg_request *request, void *base, size_t size);
+void gg_supply_give_back(const gg_pool *pool, gg_block *whole); /* and frees the record */
 gg_status gg_supply_reserve(const gg_cache *cache, size_t size, void **out_base);
 gg_status gg_supply_commit(const gg_cache *cache, void *address, size_t size);
 void gg_supply_decommit(const gg_cache *cache, void *address, size_t size);
 bool gg_supply_is_unlimited(const gg_cache *cache);
+
+/* ---- plugins.c ---- */
+
+/* These two let go of the lock meanwhile. */
+void *gg_plugin_allocate(gg_plugin plugin, size_t size, const gg_stream *stream);
+void gg_plugin_release_now(gg_plugin plugin, void *address, size_t size, const gg_stream *stream);
+
+/* Gives the block's memory back once the lock has been let go, and frees the record. */
+void gg_plugin_release(gg_plugin plugin, gg_block *block);
 
 /* ---- twins.c ---- */
 

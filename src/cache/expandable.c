@@ -25,7 +25,7 @@ static gg_status find_room(const gg_request *request, gg_block **out_block) {
   GG_TRY(gg_supply_reserve(pool->cache, size, &base));
   *out_block = gg_segment_create(request, base, size, page);
   if (!*out_block) {
-    gg_supply_give_back(pool, base, size, request->stream);
+    gg_supply_undo(request, base, size);
     return gg_fail_host("a segment record");
   }
   gg_bin_insert(*out_block);

@@ -47,7 +47,7 @@ void gg_pools_reclaim(gg_cache *cache) {
   for (gg_pool **link = &cache->main.next; *link;) {
     gg_pool *pool = *link;
     if (!pool->references) gg_reclaim_pool(pool);
-    if (pool->references || pool->segment_count || is_routed_to(pool)) {
+    if (pool->references || pool->segment_count || pool->requests || is_routed_to(pool)) {
       link = &pool->next;
     } else {
       *link = pool->next;

@@ -57,12 +57,12 @@ void gg_segment_destroy(gg_segment *segment) {
   gg_tree_remove(&pool->cache->segments, &segment->node);
   pool->segment_count--;
   if (!segment->page) gg_segment_count(segment, segment->base, -(int64_t)block->size);
-  gg_supply_give_back(pool, segment->base, block->size, segment->stream);
-  gg_host_free(block);
+  gg_supply_give_back(pool, block);
   gg_host_free(segment);
 }
 
 gg_status gg_segment_grow(const gg_request *request, gg_block **out_block) {
+  gg_lock_flush(); /* what has been given back to a plug-in makes room */
   const gg_pool *pool = request->bin->pool;
   uint64_t reserved = (uint64_t)pool->cache->stats.reserved_bytes[GG_ALL_POOLS].current;
   if (reserved + request->segment_size > pool->cache->limit && !gg_supply_is_unlimited(pool->cache))
@@ -75,7 +75,7 @@ gg_status gg_segment_grow(const gg_request *request, gg_block **out_block) {
   GG_TRY(gg_supply_take(request, &base));
   *out_block = gg_segment_create(request, base, request->segment_size, 0);
   if (!*out_block) {
-    gg_supply_give_back(pool, base, request->segment_size, request->stream);
+    gg_supply_undo(request, base, request->segment_size);
     return gg_fail_host("a segment record");
   }
   gg_segment_count((*out_block)->segment, base, (int64_t)request->segment_size);

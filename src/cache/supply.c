@@ -24,18 +24,27 @@ gg_status gg_supply_take(const gg_request *request, void **out_base) {
   if (!pool->options.plugin.allocate)
     return gg_region_allocate(device, request->segment_size, out_base);
   GG_TRY(gg_device_exchange(device, &previous));
-  *out_base = pool->options.plugin.allocate(request->segment_size, device,
-                                            (void *)gg_stream_handle(request->stream));
+  *out_base = gg_plugin_allocate(pool->options.plugin, request->segment_size, request->stream);
   GG_TRY(gg_device_set(previous));
   return *out_base ? GG_OK : GG_ERR_DEVICE_MEMORY;
 }
 
-void gg_supply_give_back(const gg_pool *pool, void *base, size_t size, const gg_stream *stream) {
+void gg_supply_undo(const gg_request *request, void *base, size_t size) {
+  const gg_pool *pool = request->bin->pool;
   if (pool->cache->original) return;
-  if (!pool->options.plugin.allocate)
+  if (pool->options.plugin.allocate)
+    gg_plugin_release_now(pool->options.plugin, base, size, request->stream);
+  else
     gg_region_release(base);
-  else if (pool->options.plugin.release)
-    pool->options.plugin.release(base, size, pool->cache->device, (void *)gg_stream_handle(stream));
+}
+
+void gg_supply_give_back(const gg_pool *pool, gg_block *whole) {
+  if (!pool->cache->original && pool->options.plugin.allocate) {
+    gg_plugin_release(pool->options.plugin, whole);
+    return;
+  }
+  if (!pool->cache->original) gg_region_release(whole->address);
+  gg_host_free(whole);
 }
 
 gg_status gg_supply_reserve(const gg_cache *cache, size_t size, void **out_base) {

@@ -84,6 +84,7 @@ static gg_graph drop_hold(gg_graph *graph) {
 /* Without the lock, because `release` is the embedder's code. */
 static void let_go(gg_graph *graph) {
   gg_graph contents = drop_hold(graph);
+  GG_ASSERT(!contents.nodes.count || !gg_lock_is_held());
   for (size_t i = 0; i < contents.nodes.count; i++) {
     const gg_graph_node *node = &contents.nodes.items[i];
     if (node->work.release) node->work.release(node->work.context);

@@ -78,6 +78,7 @@ gg_status gg_launch_from(gg_stream *stream, const gg_work *work, const gg_site *
   admission admitted = {.site = site};
   GG_TRY(admit(stream, work, &admitted));
   if (admitted.captured) return GG_OK;
+  GG_ASSERT(!gg_lock_is_held());
   gg_status status = admitted.fate & GG_SKIPPED ? GG_OK : work->run(work->context);
   if (admitted.guarded || admitted.event) {
     GG_LOCKED;
