@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <pthread.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <string.h>
 
 #include "base/os.h"
@@ -23,6 +24,37 @@ static const int signals[] = {SIGSEGV, SIGBUS};
 static struct sigaction displaced[GG_COUNTOF(signals)];
 static uint64_t lift_count;
 static _Thread_local bool copying; /* this thread's faults are a copy's, not the host's */
+
+/* A pinned region that has had a guard, until it is freed. A fault anywhere else is the program's
+ * own, perhaps inside malloc or under a lock, so the handler reads this list without either. Its
+ * entries are reused, and never freed. */
+typedef struct watched {
+  atomic_uintptr_t begin, end; /* `end` is 0 in a spare one */
+  struct watched *next;
+} watched;
+
+static _Atomic(watched *) watch_list;
+
+static bool is_watched(uintptr_t address) {
+  for (const watched *w = watch_list; w; w = w->next)
+    if (address < w->end && address >= w->begin) return true;
+  return false;
+}
+
+static bool watch(const guard *g) {
+  if (is_watched(g->begin)) return true;
+  watched *w = watch_list;
+  while (w && w->end) w = w->next;
+  if (!w) {
+    if (!(w = gg_host_calloc(1, sizeof *w))) return false;
+    w->next = watch_list;
+    watch_list = w;
+  }
+  const gg_region *region = gg_region_find((void *)g->begin);
+  w->begin = (uintptr_t)region->base;
+  w->end = gg_round_up((uintptr_t)region->base + region->size, gg_os_page_size());
+  return true;
+}
 
 static bool meets(const guard *g, uintptr_t begin, uintptr_t end) {
   return g->begin < end && begin < g->end;
@@ -57,6 +89,8 @@ void gg_guard_forget(uintptr_t begin, uintptr_t end) {
   for (size_t i = 0; i < guards.count; i++)
     guards.items[i].lifted = meets(&guards.items[i], begin, end);
   remove_lifted();
+  for (watched *w = watch_list; w; w = w->next)
+    if (begin <= w->begin && w->begin < end) w->end = 0;
 }
 
 void gg_guard_retire(void) {
@@ -120,11 +154,13 @@ static bool resolve_fault(uintptr_t address) {
 }
 
 static void on_fault(int number, siginfo_t *info, void *context) {
-  int saved = errno;
   bool sent = gg_os_was_sent(info->si_code);
-  bool resolved = !sent && resolve_fault((uintptr_t)info->si_addr);
-  errno = saved;
-  if (resolved) return;
+  if (!sent && is_watched((uintptr_t)info->si_addr)) {
+    int saved = errno;
+    bool resolved = resolve_fault((uintptr_t)info->si_addr);
+    errno = saved;
+    if (resolved) return;
+  }
   (void)context;
   /* Put the previous handler back for the fault to reach. If that one passes it on to us in turn,
    * the process ends. */
@@ -178,7 +214,7 @@ void gg_guard_close(gg_lane *lane, uint64_t tick, const gg_work *work, const gg_
                            .name = work->name,
                            .site = site,
                            .lane = lane}};
-    if (!pages_of(&work->accesses[i], &added)) continue;
+    if (!pages_of(&work->accesses[i], &added) || !watch(&added)) continue;
     for (size_t k = 0; k < guards.count; k++) {
       const gg_use *old = &guards.items[k].use;
       bool replaced = old->lane == lane && old->mode == added.use.mode &&
