@@ -194,6 +194,7 @@ struct Hooks final : at::CUDAHooksInterface {
 void install_runtime() {
   c10::impl::registerDeviceGuard(c10::kCUDA, new Guard);
   install_allocators();
+  hide_other_accelerators();
   // `import torch` has cached the hooks object. It is only a vtable pointer: rebuild it in place.
   static_assert(sizeof(Hooks) == sizeof(at::CUDAHooksInterface));
   new (const_cast<at::CUDAHooksInterface*>(&at::detail::getCUDAHooks())) Hooks;

@@ -5,6 +5,7 @@
 namespace ghostgpu {
 
 c10::Allocator* pinned_allocator();
+void hide_other_accelerators();
 void install_allocators();
 void install_peers();
 

@@ -40,7 +40,10 @@ def find_torch() -> Torch:
             "Upgrade it, for example with `pip install --upgrade torch`."
         )
     if "hip" in settings:
-        raise SetupError("this is a ROCm build of PyTorch. Install a CPU or a CUDA build.")
+        raise SetupError(
+            'this is a ROCm build of PyTorch, in which device="cuda" already means an AMD card. '
+            "Install a CPU or a CUDA build, in an environment of its own."
+        )
     return Torch(version_file.parent, version, settings.get("cuda"))
 
 

@@ -16,6 +16,7 @@ import torch
 
 from ghostgpu import _core
 from ghostgpu._bindings import (  # noqa: F401
+    accelerators,
     backends,
     bridge,
     comm,
@@ -56,6 +57,7 @@ def install(library: Path) -> None:
         setattr(torch._C, name, binding)
     _rerun_modules()
     for part in (
+        accelerators,
         devices,
         backends,
         compiler,
