@@ -139,3 +139,51 @@ def test_enable_works_in_a_notebook(tmp_path, monkeypatch):
     output = run(python(source)).stdout
     assert "tensor([1., 1.], device='cuda:1')" in output
     assert "race at" in output
+
+
+def test_a_python_allocator_beside_a_thread_that_holds_the_gil():
+    source = """
+        import ctypes, faulthandler, threading, time
+        faulthandler.dump_traceback_later(120, exit=True)
+        calls = []
+        from ghostgpu._bindings.plugins import _runtime as library
+
+        def allocate(size, device, stream):
+            time.sleep(0.01)  # the other thread now gets the GIL
+            address = ctypes.c_void_p()
+            library.cudaMalloc(ctypes.byref(address), ctypes.c_size_t(size))
+            calls.append("allocate")
+            return address.value
+
+        def free(address, size, device, stream):
+            time.sleep(0.01)
+            library.cudaFree(ctypes.c_void_p(address))
+            calls.append("free")
+
+        def record():
+            while len(calls) < 10:
+                torch.Event("cuda").record()
+                torch.cuda.Event().record()
+
+        thread = threading.Thread(target=record)
+        thread.start()
+        for _ in range(5):
+            pool = torch.cuda.MemPool(torch._C._cuda_createPythonAllocator(allocate, free))
+            with torch.cuda.use_mem_pool(pool):
+                torch.ones(9, device="cuda")
+            del pool
+        thread.join()
+        print(*calls)
+    """
+    assert emulated(source).stdout.split() == ["allocate", "free"] * 5
+
+
+def test_a_crash_beside_a_guarded_copy_stays_a_crash():
+    source = """
+        import ctypes
+        pinned = torch.empty(1 << 20, pin_memory=True)
+        pinned.copy_(torch.ones(1 << 20, device="cuda"), non_blocking=True)
+        ctypes.string_at(8)
+    """
+    done = emulated(source, status=-signal.SIGSEGV, PYTHONFAULTHANDLER=1)
+    assert "Segmentation fault" in done.stderr and "string_at" in done.stderr

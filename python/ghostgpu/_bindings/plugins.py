@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -40,8 +41,17 @@ def _from_python(
     allocate: Callable[[int, int, int], int], free: Callable[[int, int, int, int], None]
 ) -> Allocator:
     word, device = ctypes.c_size_t, ctypes.c_int
+
+    def allocate_or_fail(size: int, index: int, stream: int) -> int:
+        """After an exception, ctypes would return whatever was in its place."""
+        try:
+            return int(allocate(size, index, stream) or 0)
+        except Exception:
+            traceback.print_exc()
+            return 0
+
     functions = (
-        ctypes.CFUNCTYPE(word, word, device, word)(allocate),
+        ctypes.CFUNCTYPE(word, word, device, word)(allocate_or_fail),
         ctypes.CFUNCTYPE(None, word, word, device, word)(free),
     )
     _callbacks.append(functions)
