@@ -82,6 +82,10 @@ if(SKBUILD AND CMAKE_C_COMPILER_ID STREQUAL GNU)
   set_property(SOURCE ${loop_sources} APPEND PROPERTY COMPILE_OPTIONS -fno-lto)
 endif()
 
+if(SKBUILD OR GHOSTGPU_TESTS)
+  add_subdirectory(overlay)
+endif()
+
 if(SKBUILD)
   add_subdirectory(python)
 else()

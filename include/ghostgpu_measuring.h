@@ -30,6 +30,13 @@ GG_API unsigned gg_dry_judge(const gg_access *accesses, size_t count);
  * Other tensors may be data that the program needs, and are computed until there are too many. */
 GG_API bool gg_dry_skips_on_host(size_t size, bool is_weight);
 
+/* Zeroes heap memory that skipped work should have written, without touching its pages. What was
+ * left there might not be numbers, and would take up room in a file. */
+GG_API void gg_dry_blank(void *memory, size_t size);
+
+/* Notes that an unreal array is on the host, from where anything may write it to a file. */
+GG_API void gg_dry_expose(void);
+
 /* How an unreal value has reached the program. */
 typedef enum gg_doubt_kind {
   GG_DOUBT_SHAPE,   /* it decided a result's shape */

@@ -18,7 +18,7 @@ def core_jobs() -> list[list[str]]:
         check=True,
         stdout=subprocess.DEVNULL,
     )
-    patterns = ["src/**/*.c", "tests/core/*.c", "benchmarks/*.c", "examples/c/*.c"]
+    patterns = ["src/**/*.c", "overlay/*.c", "tests/core/*.c", "benchmarks/*.c", "examples/c/*.c"]
     jobs = [["-p", str(WORK), str(source)] for each in patterns for source in ROOT.glob(each)]
     return [*jobs, ["-p", str(WORK), "--extra-arg=-DGG_POSIX_ONLY", str(ROOT / "src/base/os.c")]]
 

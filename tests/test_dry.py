@@ -49,51 +49,6 @@ def test_errors_about_shapes_are_still_raised():
     dry(source)
 
 
-def test_checkpoints_are_left_alone(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    names = [
-        "a.pt",
-        "b.pt",
-        "c.pt",
-        "d.ckpt",
-        "e.safetensors",
-        "f.pt",
-        "h.pt",
-        "no suffix",
-        "old/g.pt",
-    ]
-    (tmp_path / "old").mkdir()
-    for name in names:
-        (tmp_path / name).write_bytes(b"PK\x03\x04 real weights")
-    source = """
-        import io, os, shutil
-        from safetensors.torch import save_file
-        model = torch.nn.Linear(1024, 1024)
-        torch.save(model.weight[0, :4] + 1, "f.pt")
-        torch.save(torch.arange(3, device="cuda"), "real.pt")
-        torch.save({"epoch": 0}, "h.pt")
-        torch.save({"model": model.cuda().state_dict()}, "a.pt")
-        for name in "b.pt", "no suffix":
-            with open(name, "wb") as file:
-                torch.save(model, file)
-                os.fsync(file.fileno())
-        torch.save(model(torch.ones(1024, device="cuda")).cpu(), "c.tmp")
-        os.replace("c.tmp", "c.pt")
-        torch.save(model, buffer := io.BytesIO())
-        for name in "d.ckpt", "new.ckpt":
-            with open(name, "wb") as file:
-                file.write(buffer.getvalue())
-        save_file(model.state_dict(), "e.safetensors")
-        shutil.rmtree("old")
-        print(torch.load("real.pt").tolist())
-    """
-    done = dry(source)
-    assert done.stdout == "[0, 1, 2]\n"
-    assert {(tmp_path / name).read_bytes() for name in names} == {b"PK\x03\x04 real weights"}
-    assert len(list(tmp_path.iterdir())) == len(names) + 1
-    assert f"not saving {tmp_path / 'a.pt'}" in done.stderr
-
-
 def test_a_model_from_safetensors_generates_without_being_read(tmp_path):
     """The file is sparse: 4 GB of weights that take no room, unless something reads them."""
     source = f"""

@@ -211,3 +211,23 @@ def test_a_real_run_keeps_the_latest_events(tmp_path):
     trace = json.loads((tmp_path / "trace.json").read_text())
     assert trace["otherData"]["events_dropped"] == 270_001 - (1 << 18)
     assert sum(event["name"] == "allocated" for event in trace["traceEvents"]) <= 2048
+
+
+@pytest.mark.parametrize(
+    "pool",
+    ["multiprocessing.get_context('fork').Pool(1)", "multiprocessing.pool.ThreadPool(1)"],
+)
+def test_a_pool_that_waits_for_a_stopped_worker_is_not_waited_for(tmp_path, pool):
+    source = f"""
+        import multiprocessing.pool, torch
+        def train(size):
+            weight = torch.zeros(size, device="cuda", requires_grad=True)
+            optimizer = torch.optim.SGD([weight])
+            while True:
+                optimizer.step()
+        with {pool} as pool:
+            pool.map(train, [1 << 28])
+    """
+    document = json.loads(fit(tmp_path, source, "--json").stdout)
+    assert (document["fits"], document["steps"], document["stopped"]) == (True, 3, True)
+    assert document["peak_allocated_bytes"] == GIB

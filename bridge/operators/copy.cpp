@@ -76,8 +76,10 @@ at::Tensor& copy_(at::Tensor& self, const at::Tensor& source, bool non_blocking)
   add(source, from, GG_READ);
   if (gg_is_dry()) {
     if (is_unreal_on_host(source)) accesses.push_back({.mode = GG_UNREAL});
-    if (self.is_cpu() && gg_dry_judge(accesses.data(), accesses.size())) {
+    if (const unsigned fate = self.is_cpu() ? gg_dry_judge(accesses.data(), accesses.size()) : 0) {
       mark_unreal_on_host(self);
+      if (self.numel() > 1) gg_dry_expose();
+      if (fate & GG_SKIPPED) blank_on_host(self);
       doubt("aten::copy_", self);
     }
   }

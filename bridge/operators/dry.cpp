@@ -38,9 +38,8 @@ std::optional<Stack> blank_results(const Operator& op, c10::ArrayRef<c10::IValue
     result = map_tensors(result, [](const at::Tensor& shape) -> at::Tensor {
       const at::Tensor blank =
           at::detail::empty_strided_cpu(shape.sizes(), shape.strides(), shape.scalar_type());
-      const size_t size = blank.storage().nbytes();
-      if (size && (size <= gg_dry_limit() || !blank.is_floating_point()))
-        std::memset(blank.storage().mutable_data(), 0, size);
+      if (const size_t size = blank.storage().nbytes())
+        gg_dry_blank(blank.storage().mutable_data(), size);
       return blank;
     });
   return stack;
@@ -57,6 +56,7 @@ void run_dry_on_host(const Operator& op, Stack& stack, c10::function_ref<void()>
   if (large && !unreal && only_fills(op)) {
     const at::Tensor& self = op.arguments(stack)[0].toTensor();
     unreal = self.is_floating_point() && gg_dry_skips_on_host(self.nbytes(), self.requires_grad());
+    if (unreal) blank_on_host(self);
   }
   if (!unreal) return original();
 
@@ -97,6 +97,14 @@ void mark_unreal_on_host(const at::Tensor& tensor) {
   if (unreal_storages->size() < next_sweep) return;
   std::erase_if(*unreal_storages, [](const auto& entry) { return entry.second.expired(); });
   next_sweep = 2 * unreal_storages->size() + 64;
+}
+
+// Only memory from the heap: other kinds may be shared, or belong to a file.
+void blank_on_host(const at::Tensor& tensor) {
+  if (has_plain_storage(tensor) && tensor.storage().resizable() && tensor.nbytes() &&
+      tensor.is_non_overlapping_and_dense() &&
+      gg_memory_place(tensor.const_data_ptr()) == GG_PAGEABLE)
+    gg_dry_blank(tensor.mutable_data_ptr(), tensor.nbytes());
 }
 
 void doubt(const char* name, const at::Tensor& tensor, bool shape) {

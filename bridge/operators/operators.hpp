@@ -145,6 +145,7 @@ bool run_on_shapes(const Operator& op, Stack& stack);
 // For CPU tensors, which the core does not see.
 bool is_unreal_on_host(const at::Tensor& tensor);
 void mark_unreal_on_host(const at::Tensor& tensor);
+void blank_on_host(const at::Tensor& tensor);
 
 // Notes that an unreal tensor's values, or with `shape` a shape that they decide, reach the
 // program.

@@ -12,7 +12,7 @@ from ghostgpu._measuring.request import Request
 from ghostgpu._text import say
 
 _USAGE = "ghostgpu {} [OPTION...] (SCRIPT.py | -m MODULE | -- COMMAND) [ARGUMENT...]"
-_TAKING_VALUES = ("--gpus", "--memory", "--races", "--report", "--trace", "--steps")
+_TAKING_VALUES = ("--gpus", "--memory", "--races", "--report", "--trace", "--steps", "--writable")
 
 
 def _output_path(text: str) -> str:
@@ -28,6 +28,14 @@ def _output_path(text: str) -> str:
     if path.endswith(".py"):
         raise argparse.ArgumentTypeError(f"{text!r} is a script. Name the file to write before it")
     return path
+
+
+def _writable_path(text: str) -> str:
+    if not text:
+        raise argparse.ArgumentTypeError("the path is empty")
+    if text.endswith(".py"):
+        raise argparse.ArgumentTypeError(f"{text!r} is a script. Name the path to allow before it")
+    return text
 
 
 def _step_count(text: str) -> int:
@@ -52,7 +60,17 @@ def _add_device_options(parser: argparse.ArgumentParser, default: str) -> None:
     parser.add_argument(
         "--trace", metavar="FILE.json", type=_output_path, help="write a trace for Perfetto"
     )
-    parser.set_defaults(parser=parser, dry=False, steps=0)
+    parser.set_defaults(parser=parser, dry=False, steps=0, writable=[])
+
+
+def _add_writable_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--writable",
+        metavar="PATH",
+        type=_writable_path,
+        action="append",
+        help="let a dry run really change this file or folder; may be repeated",
+    )
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -68,6 +86,7 @@ def _parser() -> argparse.ArgumentParser:
     run.add_argument(
         "--dry", action="store_true", help="allocate as usual, but skip large computations"
     )
+    _add_writable_option(run)
     fit = commands.add_parser(
         "fit",
         usage=_USAGE.format("fit"),
@@ -81,6 +100,7 @@ def _parser() -> argparse.ArgumentParser:
     fit.add_argument(
         "--json", action="store_true", help="print one JSON document, and nothing else"
     )
+    _add_writable_option(fit)
     fit.set_defaults(dry=True, steps=3)
     demo = commands.add_parser(
         "demo", allow_abbrev=False, help="train a small model on emulated GPUs"
@@ -129,6 +149,8 @@ def _variables(options: argparse.Namespace) -> dict[str, str]:
 def _request(options: argparse.Namespace) -> Request:
     if options.report and options.report == options.trace:
         options.parser.error("--report and --trace name the same file")
+    if options.writable and not options.dry:
+        options.parser.error("--writable is for dry runs. Without --dry, everything is writable")
     return Request(options.dry, options.report, options.trace, steps=options.steps)
 
 
@@ -140,7 +162,9 @@ def _fit(options: argparse.Namespace, program: list[str]) -> int:
     try:
         if program[0] != "--":
             _build.bridge()
-        document = fit.measure(command, name, variables, request, quiet=options.json)
+        document = fit.measure(
+            command, name, variables, request, options.writable, quiet=options.json
+        )
     except SetupError as error:
         document = fit.failure(name, variables["GHOSTGPU_GPUS"], str(error).rstrip("."))
     return fit.tell(document, options.json)
@@ -149,9 +173,10 @@ def _fit(options: argparse.Namespace, program: list[str]) -> int:
 def _run(options: argparse.Namespace, program: list[str]) -> int:
     """Become the program, so that its signals, output and exit status are simply its own."""
     command = _command(options.parser, program)
-    variables = _variables(options) | _request(options).variables()
+    request = _request(options)
+    variables = _variables(options) | request.variables()
     if options.dry:
-        from ghostgpu._measuring import wording
+        from ghostgpu._measuring import protection, wording
 
         say(wording.NOT_REAL)
     # A command may start another Python, with a PyTorch of its own.
@@ -161,7 +186,8 @@ def _run(options: argparse.Namespace, program: list[str]) -> int:
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
     try:
-        os.execvpe(command[0], command, os.environ | variables)
+        whole = protection.protected(command, request, options.writable) if options.dry else command
+        os.execvpe(whole[0], whole, os.environ | variables)
     except OSError as error:
         say(f"cannot run {command[0]!r}: {error.strerror}")
         return 127 if isinstance(error, FileNotFoundError) else 126

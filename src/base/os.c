@@ -9,6 +9,9 @@
 #include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
+#ifdef GG_LINUX
+#include <sys/xattr.h>
+#endif
 
 #define HUGE_PAGE (2 * GG_MIB)
 #define BILLION 1000000000u
@@ -224,6 +227,14 @@ void *gg_os_shared_map(int file, size_t offset, size_t size, void *over) {
   madvise(mapped, size, MADV_DONTFORK);
 #endif
   return mapped;
+}
+
+void gg_os_note(const char *note) {
+#ifdef GG_LINUX
+  removexattr("/", note);
+#else
+  (void)note;
+#endif
 }
 
 bool gg_os_was_sent(int code) { return code <= 0 || code == SI_USER || code == SI_QUEUE; }

@@ -42,6 +42,9 @@ void *gg_os_shared_map(int file, size_t offset, size_t size, void *over);
 /* From now on a page that is touched costs one small page. */
 void gg_os_avoid_huge_pages(void);
 
+/* Tells the overlay of a dry run, if there is one. See overlay/notes.h. */
+void gg_os_note(const char *note);
+
 /* Whether a signal with this si_code came from a process, and not from a fault. */
 bool gg_os_was_sent(int code);
 

@@ -31,6 +31,25 @@ uint64_t gg_dry_skip_count(void) {
   return skip_count;
 }
 
+static void count_skip(void) {
+  if (!skip_count++) gg_os_note("ghostgpu.skipped");
+}
+
+void gg_dry_expose(void) {
+  static bool is_exposed;
+  GG_LOCKED;
+  if (!is_exposed) gg_os_note("ghostgpu.exposed");
+  is_exposed = true;
+}
+
+void gg_dry_blank(void *memory, size_t size) {
+  size_t page = gg_os_page_size(), head = GG_MIN(-(uintptr_t)memory % page, size);
+  size_t whole = (size - head) / page * page;
+  memset(memory, 0, head);
+  if (whole) gg_os_discard((char *)memory + head, whole);
+  memset((char *)memory + head + whole, 0, size - head - whole);
+}
+
 static bool is_large(const gg_access *access) {
   size_t bytes = access->item_size;
   for (int i = 0; i < access->rank; i++) bytes *= (size_t)access->sizes[i];
@@ -57,7 +76,7 @@ unsigned gg_dry_judge(const gg_access *accesses, size_t count) {
 
 unsigned gg_dry_admit(const gg_work *work) {
   unsigned fate = gg_dry_judge(work->accesses, work->access_count);
-  skip_count += !!(fate & GG_SKIPPED);
+  if (fate & GG_SKIPPED) count_skip();
   for (size_t i = 0; i < work->access_count; i++) {
     const gg_access *access = &work->accesses[i];
     gg_block *block = gg_block_holding((uintptr_t)access->address);
@@ -74,7 +93,7 @@ bool gg_dry_skips_on_host(size_t size, bool is_weight) {
   GG_LOCKED;
   if (!dry || size <= GG_SMALL_LIMIT) return false;
   bool skips = is_weight || filled_on_host + size > HOST_ALLOWANCE;
-  skip_count += skips;
+  if (skips) count_skip();
   filled_on_host += skips ? 0 : size;
   return skips;
 }

@@ -5,19 +5,22 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
+PARTIAL = ".ghostgpu-{}.partial"
+
 
 def write_whole(path: Path, pieces: Iterable[str]) -> None:
     path = path.resolve()
-    # A pipe or a device cannot be replaced, and should not be.
-    is_special = path.exists() and not path.is_file()
-    partial = path if is_special else path.with_name(f".ghostgpu-{os.urandom(4).hex()}.partial")
+    partial = path.with_name(PARTIAL.format(os.urandom(4).hex()))
+    # A pipe or a device cannot be replaced, and should not be. Nor can a file in a closed folder.
+    if path.is_file() or not path.exists():
+        with contextlib.suppress(PermissionError):
+            partial.touch(exist_ok=False)
+    target = partial if partial.exists() else path
     try:
-        with open(partial, "w" if is_special else "x", encoding="utf-8", errors="replace") as file:
+        with open(target, "w", encoding="utf-8", errors="replace") as file:
             file.writelines(pieces)
-        if not is_special:
+        if target != path:
             partial.replace(path)
-    except BaseException:
-        if not is_special:
-            with contextlib.suppress(OSError):
-                partial.unlink()
-        raise
+    finally:
+        with contextlib.suppress(OSError):
+            partial.unlink()

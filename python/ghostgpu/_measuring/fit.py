@@ -2,21 +2,17 @@
 
 import json
 import os
-import signal
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 from ghostgpu import _core
-from ghostgpu._measuring import findings
+from ghostgpu._measuring import findings, protection, waiting
 from ghostgpu._measuring.findings import Document
-from ghostgpu._measuring.request import Request
-from ghostgpu._text import say
+from ghostgpu._measuring.request import STOPPED, Request
 
 FITS, DOES_NOT_FIT, FAILED = 0, 1, 3
-_HEARTBEAT = 10  # seconds
 
 
 def _as_first_rank(count: int) -> dict[str, str]:
@@ -26,45 +22,39 @@ def _as_first_rank(count: int) -> dict[str, str]:
     return ranks | sizes | {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": "29500"}
 
 
-def _wait(process: "subprocess.Popen[bytes]") -> int:
-    started = time.monotonic()
-    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
-    try:
-        while True:
-            try:
-                return process.wait(_HEARTBEAT)
-            except subprocess.TimeoutExpired:
-                say(f"still measuring, after {time.monotonic() - started:.0f} s")
-    finally:
-        process.kill()
-        process.wait()
-
-
 def measure(
-    command: list[str], name: str, environment: dict[str, str], request: Request, quiet: bool
+    command: list[str],
+    name: str,
+    environment: dict[str, str],
+    request: Request,
+    writable: list[str],
+    quiet: bool,
 ) -> Document:
     """With `quiet`, the program's standard output goes to standard error."""
     gpus = environment["GHOSTGPU_GPUS"]
     _core.configure(gpus, environment["GHOSTGPU_MEMORY"], 0)
     count = _core.device_count()
     with tempfile.TemporaryDirectory(prefix="ghostgpu-") as folder:
-        variables = request._replace(results=folder).variables()
+        request = request._replace(results=folder)
+        variables = request.variables()
         # Alone, a program that looks for a launcher should find none.
         variables |= _as_first_rank(count) if count > 1 else {}
         try:
             process = subprocess.Popen(
-                command,
+                protection.protected(command, request, writable),
                 env=os.environ | environment | variables,
                 stdout=sys.stderr if quiet else None,
             )
         except OSError as error:
             return failure(name, gpus, f"cannot run {command[0]!r}: {error.strerror}")
-        status = _wait(process)
+        status = waiting.wait(process, lambda: Path(folder, STOPPED).exists())
         found = [json.loads(path.read_text()) for path in Path(folder).glob("*.json")]
     document: Document = max(
         found, key=lambda one: one["peak_allocated_bytes"], default=findings.empty(name, gpus)
     )
     document["script"] = name
+    if status is None and found:
+        return document | {"stopped": True}
     if status and not document["stopped"]:
         how = f"was ended by signal {-status}" if status < 0 else f"exited with status {status}"
         return document | {"fits": None, "error": document["error"] or f"the program {how}"}

@@ -5,6 +5,7 @@ import os
 from typing import NamedTuple
 
 VARIABLE = "GHOSTGPU_MEASURING"
+STOPPED = "stopped"  # a file among the results, once some process has made its steps
 
 
 class Request(NamedTuple):

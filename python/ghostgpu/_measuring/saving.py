@@ -1,38 +1,54 @@
-"""Keeping a dry run's meaningless weights away from the user's checkpoints."""
+"""Saving tensors in a dry run.
 
-import builtins
+The user's files are safe without this one: see protection.py. It tells the overlay which files hold
+unreal tensors, and spares the time that it would take to write gigabytes of zeros.
+"""
+
 import contextlib
 import functools
 import io
+import json
 import os
 import pickle
-import shutil
 import sys
-import tempfile
-import time
-from collections.abc import Callable
-from pathlib import Path
+import threading
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
+from torch._compile import _disable_dynamo
+from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from ghostgpu import _core
 from ghostgpu._bindings import registry, storage
 from ghostgpu._hook import AfterImport
 from ghostgpu._text import printable, say
 
-_SUFFIXES = (".pt", ".pth", ".ckpt", ".bin", ".safetensors", ".distcp", ".metadata", ".pkl")
-_BEGINNINGS = (b"PK\x03\x04", b"\x80\x02\x8a\x0a")  # torch.save's two formats
+_WORTH_A_HOLE = 1 << 20
+_WORTH_A_SHORTCUT = 256 << 20
 
-_open = builtins.open
-_started = time.time()
-_unsaved: set[str] = set()  # files that the program believes it has written
-_has_serialised_unreal = False
+_saving = threading.local()
+
+
+def _note(name: str, file: str | int = "/") -> bool:
+    """Return whether an overlay has taken the note. See overlay/notes.h."""
+    if sys.platform == "linux":
+        with contextlib.suppress(OSError):
+            os.removexattr(file, f"ghostgpu.{name}")
+            return True
+    return False
 
 
 @functools.cache
 def _say(message: str) -> None:
     say(f"dry run: {printable(message)}")
+
+
+def _is_unreal_storage(value: Any) -> bool:
+    untyped = getattr(value, "_untyped_storage", value)
+    with registry.unobserved():
+        is_there = untyped.device.type != "meta"
+        return is_there and bool(torch.ops.ghostgpu.is_unreal(storage.bytes_of(untyped)))
 
 
 class _Search(pickle.Pickler):
@@ -41,16 +57,12 @@ class _Search(pickle.Pickler):
     def persistent_id(self, value: Any) -> int | None:
         if not torch.is_storage(value):
             return None
-        untyped: Any = getattr(value, "_untyped_storage", value)
-        with registry.unobserved():
-            self.found |= untyped.device.type != "meta" and torch.ops.ghostgpu.is_unreal(
-                storage.bytes_of(untyped)
-            )
+        self.found |= _is_unreal_storage(value)
         return 0
 
 
 def _is_unreal(value: object) -> bool:
-    with _open(os.devnull, "wb") as nowhere:
+    with open(os.devnull, "wb") as nowhere:
         search = _Search(nowhere)
         try:
             search.dump(value)
@@ -59,131 +71,124 @@ def _is_unreal(value: object) -> bool:
     return search.found
 
 
-def _path_of(target: object) -> str | None:
-    return (
-        os.path.abspath(os.fsdecode(target))
-        if isinstance(target, str | bytes | os.PathLike)
-        else None
+def _file_of(target: Any) -> str | int | None:
+    """Return the path or descriptor, if what is saved goes to a file as it is."""
+    if isinstance(target, str | os.PathLike):
+        return os.fsdecode(target)
+    is_plain = isinstance(target, io.BufferedWriter | io.BufferedRandom | io.FileIO)
+    with contextlib.suppress(OSError, ValueError):
+        return target.fileno() if is_plain else None
+    return None
+
+
+@contextlib.contextmanager
+def _saving_unreal(target: Any, file: str | int | None) -> Iterator[None]:
+    _note("exposed")
+    _saving.can_seek = isinstance(file, str) or (
+        file is not None and target.seekable() and "a" not in target.mode
     )
+    try:
+        yield
+    finally:
+        _saving.can_seek = False
+        if file is not None:
+            _note("unreal", file)
 
 
-def _guard_saving(function: Callable[..., Any], *names: str) -> Callable[..., Any]:
+def _watched(
+    function: Callable[..., Any], shortcut: Callable[..., Any] | None, *names: str
+) -> Callable[..., Any]:
     """`names` are those of its first parameters: what is saved, and unless it returns that, where."""
 
     @functools.wraps(function)
     def save(*arguments: Any, **named: Any) -> Any:
-        global _has_serialised_unreal
         given = dict(zip(names, arguments, strict=False)) | named
         target = given.get(names[1]) if names[1:] else None
-        path = _path_of(target)
+        file = _file_of(target)
         if not _is_unreal(given.get(names[0])):
-            # The real parts of a checkpoint, such as a schedule, belong with its weights.
-            return (
-                None
-                if path and _is_precious(path) and _refuses(path)
-                else function(*arguments, **named)
-            )
-        if target is None or isinstance(target, io.BytesIO):
-            _has_serialised_unreal = True
-            return function(*arguments, **named)
-        if path:
-            _unsaved.add(path)
-        _say(f"not saving {path or 'to an open file'}, because its tensors were skipped")
-        return None
+            result = function(*arguments, **named)
+            # A stream may hold more than this.
+            if isinstance(file, str):
+                _note("real", file)
+            return result
+        if target is not None and not isinstance(target, io.BytesIO) and not _note("present"):
+            where = os.path.abspath(file) if isinstance(file, str) else "to an open file"
+            return _say(f"not saving {where}, because its tensors were skipped")
+        with _saving_unreal(target, file):
+            return (shortcut or function)(*arguments, **named)
 
     return save
 
 
-def _is_checkpoint(path: str) -> bool:
-    if path.endswith(_SUFFIXES) or not os.path.isfile(path):
-        return path.endswith(_SUFFIXES)
-    with contextlib.suppress(OSError), _open(path, "rb") as file:
-        return file.read(4) in _BEGINNINGS
-    return False
+class _WithHoles:
+    """torch.save's archive, in which a large unreal storage only gets its room."""
 
+    def __init__(self, archive: Any) -> None:
+        self._archive = archive
 
-def _is_precious(path: str) -> bool:
-    """Whether it is a checkpoint from before the run, and the run has none to put in its place."""
-    with contextlib.suppress(OSError):
-        return (
-            os.path.isfile(path)
-            and os.stat(path).st_mtime < _started
-            and _core.skip_count() > 0
-            and _is_checkpoint(path)
-        )
-    return False
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._archive, name)
 
-
-def _refuses(path: str) -> bool:
-    """Opening a file empties it, which is before anyone can know what will be written to it."""
-    refuses = _is_precious(path) or (_has_serialised_unreal and _is_checkpoint(path))
-    if refuses:
-        _unsaved.add(path)
-        _say(f"not writing {path}, because it looks like a checkpoint")
-    return refuses
-
-
-@functools.wraps(_open)
-def _guarded_open(file: Any, mode: str = "r", *arguments: Any, **named: Any) -> Any:
-    path = _path_of(file) if "b" in mode and "w" in mode else None
-    if path and _refuses(path):
-        with tempfile.TemporaryFile() as nameless:  # the null device cannot be synced
-            return _open(os.dup(nameless.fileno()), mode)
-    return _open(file, mode, *arguments, **named)
-
-
-def _guard_moving(function: Callable[..., Any]) -> Callable[..., Any]:
-    @functools.wraps(function)
-    def move(src: Any, dst: Any, **named: Any) -> Any:
-        source, target = _path_of(src), _path_of(dst)
-        if not source or not target or named:
-            return function(src, dst, **named)
-        if source in _unsaved and not os.path.exists(source):
-            _unsaved.add(target)
-        elif _is_precious(source):
-            _say(f"not moving the checkpoint {source}")
-        elif _refuses(target):
-            os.unlink(source)
+    def write_record(self, name: str, data: Any, size: int) -> None:
+        if size > _WORTH_A_HOLE and torch.is_storage(data) and _is_unreal_storage(data):
+            self._archive.write_record_metadata(name, size)
         else:
-            function(src, dst)
-        return None
-
-    return move
+            self._archive.write_record(name, data, size)
 
 
-def _guard_removing(function: Callable[..., Any]) -> Callable[..., Any]:
-    @functools.wraps(function)
-    def remove(path: Any, *arguments: Any, **named: Any) -> Any:
-        whole = _path_of(path) if named.get("dir_fd") is None else None
-        if whole in _unsaved and not os.path.exists(whole or ""):
-            return None
-        if whole and any(_is_precious(str(file)) for file in (whole, *Path(whole).rglob("*"))):
-            return _say(f"not removing the checkpoint {whole}")
-        return function(path, *arguments, **named)
+def _leaving_holes(write: Callable[..., None]) -> Callable[..., None]:
+    def write_with_holes(value: Any, archive: Any, *rest: Any, **named: Any) -> None:
+        can_seek = getattr(_saving, "can_seek", False)
+        write(value, _WithHoles(archive) if can_seek else archive, *rest, **named)
 
-    return remove
+    return write_with_holes
 
 
-def _guard_safetensors() -> None:
+def _watch_safetensors() -> None:
     module = sys.modules["safetensors.torch"]
+    to_bytes, to_file = module.save, module.save_file
+
+    def save_file(tensors: dict[str, torch.Tensor], filename: Any, metadata: Any = None) -> None:
+        """Some releases copy all the bytes first, for which a laptop has no memory."""
+        if sum(tensor.nbytes for tensor in tensors.values()) < _WORTH_A_SHORTCUT:
+            to_file(tensors, filename, metadata)
+            return
+        empty = {name: torch.empty(0, dtype=tensor.dtype) for name, tensor in tensors.items()}
+        header, end, small = json.loads(to_bytes(empty, metadata)[8:]), 0, {}
+        for name in sorted(tensors, key=lambda name: -tensors[name].itemsize):
+            tensor = tensors[name]
+            header[name] |= {"shape": tensor.shape, "data_offsets": [end, end + tensor.nbytes]}
+            if tensor.nbytes and not _is_unreal(tensor):
+                small[end] = tensor
+            end += tensor.nbytes
+        text = json.dumps(header).encode()
+        text += b" " * (-len(text) % 8)
+        with open(filename, "wb") as file:
+            start = file.write(len(text).to_bytes(8, "little") + text)
+            file.truncate(start + end)
+            for offset, tensor in small.items():
+                file.seek(start + offset)
+                file.write(to_bytes({"": tensor})[-tensor.nbytes :])
+
     registry.patch(
         module,
-        save=_guard_saving(module.save, "tensors"),
-        save_file=_guard_saving(module.save_file, "tensors", "filename"),
+        save=_watched(to_bytes, None, "tensors"),
+        save_file=_watched(to_file, save_file, "tensors", "filename"),
     )
 
 
 def start() -> None:
-    save = _guard_saving(torch.save, "obj", "f")
+    save = _watched(torch.save, None, "obj", "f")
     registry.patch(torch, save=save)
-    registry.patch(torch.serialization, save=save)
+    registry.patch(torch.serialization, save=save, _save=_leaving_holes(torch.serialization._save))
     if "safetensors.torch" in sys.modules:
-        _guard_safetensors()
+        _watch_safetensors()
     else:
-        sys.meta_path.insert(0, AfterImport("safetensors.torch", _guard_safetensors))
-    # Libraries serialise to memory and write that, save under another name, and prune old saves.
-    registry.patch(builtins, open=_guarded_open)
-    registry.patch(io, open=_guarded_open)
-    registry.patch(os, replace=_guard_moving(os.replace), rename=_guard_moving(os.rename))
-    registry.patch(os, remove=_guard_removing(os.remove), unlink=_guard_removing(os.unlink))
-    registry.patch(shutil, rmtree=_guard_removing(shutil.rmtree))
+        sys.meta_path.insert(0, AfterImport("safetensors.torch", _watch_safetensors))
+    note_once = functools.cache(_note)
+
+    @_disable_dynamo
+    def after_step(*unused: object) -> None:
+        note_once("stepped")
+
+    register_optimizer_step_post_hook(after_step)

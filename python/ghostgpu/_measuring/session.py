@@ -13,11 +13,12 @@ from typing import Any
 
 import torch
 
+from ghostgpu import _core
 from ghostgpu._bindings import registry
 from ghostgpu._distributed import operators as distributed
 from ghostgpu._measuring import findings, labels, saving, trace, wording
 from ghostgpu._measuring.files import write_whole
-from ghostgpu._measuring.request import Request
+from ghostgpu._measuring.request import STOPPED, Request
 from ghostgpu._text import printable, say
 
 _PATIENCE = 10  # an optimizer that steps this many times less often than another is not waited for
@@ -44,12 +45,20 @@ class Session:
         if is_new and count <= wanted:
             say(f"step {count} of {wanted}")
         if min(self._steps.values()) >= wanted or count >= _PATIENCE * wanted:
+            # A forked worker has findings of its own, unless CUDA was in use before the fork.
+            self._pid = self._pid if _core.is_forked() else os.getpid()
             self.finish(stopped=True)
+            if self._request.results:
+                Path(self._request.results, STOPPED).touch()
             sys.exit(0)
 
     def _note_rank(self) -> None:
         if torch.distributed.is_initialized():
             self._rank = torch.distributed.get_rank()
+
+    def _is_any_stopped(self) -> bool:
+        results = self._request.results
+        return results is not None and Path(results, STOPPED).exists()
 
     def _own_path(self, given: str) -> Path:
         """The first rank, or the main process, gets the name that was asked for."""
@@ -96,7 +105,8 @@ class Session:
         )
         document |= {"steps": self._most_steps, "stopped": stopped}
         error = getattr(sys, "last_value", None)
-        if error is not None and not stopped:
+        is_ours = isinstance(error, KeyboardInterrupt) and self._is_any_stopped()
+        if error is not None and not stopped and not is_ours:
             first_line = str(error).partition("\n")[0][:200]
             document |= {
                 "fits": None,

@@ -1,0 +1,21 @@
+/* What people's names for files say about them. No protection outside temporary folders rests on
+ * these. */
+#ifndef GG_OVERLAY_NAMES_H
+#define GG_OVERLAY_NAMES_H
+
+#include <stdbool.h>
+
+typedef enum gg_name_kind {
+  GG_WEIGHTS,       /* model.pt */
+  GG_CHECKPOINT,    /* checkpoint-500 */
+  GG_NUMBERED,      /* that, epoch=3, step_20 or iter0100 */
+  GG_LOG,           /* which someone may be watching */
+  GG_RECORD,        /* a log, metrics or results */
+  GG_NEVER_WEIGHTS, /* though it is not text */
+  GG_POINTER,       /* latest, or an index of shards */
+  GG_NAME_KINDS
+} gg_name_kind;
+
+bool gg_name_is(gg_name_kind kind, const char *name);
+
+#endif

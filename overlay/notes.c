@@ -1,0 +1,90 @@
+#include "notes.h"
+
+#include <time.h>
+
+#include "areas.h"
+#include "calls.h"
+
+typedef struct marked {
+  int descriptor; /* keeps the file's number from being reused, and follows its name */
+  gg_mark mark;
+  struct stat status;
+} marked;
+
+static struct timespec milestones[GG_MILESTONES];
+static GG_VECTOR(marked) files;
+
+bool gg_has_reached(gg_milestone milestone) { return milestones[milestone].tv_sec; }
+
+bool gg_is_since(gg_milestone milestone, struct timespec time) {
+  return gg_has_reached(milestone) && !gg_is_later(milestones[milestone], time);
+}
+
+static bool is_same(const struct stat *a, const struct stat *b) {
+  return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
+}
+
+/* A file is real as it was saved. It is unreal until it is saved again. */
+gg_mark gg_mark_of(const struct stat *status) {
+  for (size_t i = 0; i < files.count; i++) {
+    const marked *file = &files.items[i];
+    if (is_same(&file->status, status))
+      return file->mark == GG_UNREAL || file->status.st_size == status->st_size ? file->mark
+                                                                                : GG_UNMARKED;
+  }
+  return GG_UNMARKED;
+}
+
+static void forget_removed_and(const struct stat *other) {
+  for (size_t i = files.count; i--;) {
+    struct stat now;
+    if (!fstat(files.items[i].descriptor, &now) && now.st_nlink && !is_same(&now, other)) continue;
+    close(files.items[i].descriptor);
+    files.items[i] = files.items[--files.count];
+  }
+}
+
+static int mark_file(gg_call *call, gg_mark mark) {
+  enum { MOST_REAL_FILES = 256 };
+  gg_found found;
+  GG_TRY(gg_call_find_by_flags(call, &found));
+  if (!found.exists || !S_ISREG(found.status.st_mode) || !gg_are_contents_free(&found)) return 0;
+  forget_removed_and(&found.status);
+  /* Before that, a file needs nobody to speak for it. */
+  if (mark == GG_REAL && (!gg_has_reached(GG_SKIPPED) || files.count > MOST_REAL_FILES)) return 0;
+  int descriptor = open(found.entry.path, O_PATH | O_CLOEXEC);
+  if (descriptor < 0) return -errno;
+  GG_PUSH(files, ((marked){descriptor, mark, found.status}));
+  return 0;
+}
+
+void gg_each_unreal_file(void (*visit)(const char *path)) {
+  for (size_t i = 0; i < files.count; i++) {
+    gg_path path;
+    struct stat now;
+    if (files.items[i].mark == GG_UNREAL && !fstat(files.items[i].descriptor, &now) &&
+        now.st_nlink && !gg_descriptor_path(getpid(), files.items[i].descriptor, path))
+      visit(path);
+  }
+}
+
+/* Files get their times from a clock that ticks more rarely. Waiting for its next tick tells those
+ * from before the note from those after it. */
+static struct timespec next_tick(void) {
+  struct timespec noted = gg_now(), tick;
+  while (!clock_gettime(CLOCK_REALTIME_COARSE, &tick) && !gg_is_later(tick, noted)) usleep(200);
+  return tick;
+}
+
+long gg_on_removexattr(gg_call *call) {
+  static const char *const names[GG_MILESTONES] = {"present", "skipped", "exposed", "stepped"};
+  gg_path name;
+  GG_TRY(gg_tracee_read_path(call->tracee, gg_argument(call, call->rule->value), name));
+  if (strncmp(name, GG_NOTE_PREFIX, strlen(GG_NOTE_PREFIX)) != 0) return gg_on_setxattr(call);
+  const char *note = name + strlen(GG_NOTE_PREFIX);
+  if (!strcmp(note, "unreal")) return mark_file(call, GG_UNREAL);
+  if (!strcmp(note, "real")) return mark_file(call, GG_REAL);
+  for (gg_milestone i = GG_SKIPPED; i < GG_MILESTONES; i++)
+    if (!strcmp(note, names[i]) && !gg_has_reached(i)) milestones[i] = next_tick();
+  return 0;
+}
