@@ -23,7 +23,7 @@ find_package(Threads REQUIRED)
 
 # The objects are kept apart so that the tests can reach functions that the library hides.
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/*.c)
-list(FILTER core_sources EXCLUDE REGEX "/src/cudart/[^/]*$")
+list(FILTER core_sources EXCLUDE REGEX "/src/cuda/cudart.c$")
 add_library(ghostgpu_objects OBJECT ${core_sources})
 target_include_directories(ghostgpu_objects PUBLIC include src)
 set(system_libraries Threads::Threads m ${CMAKE_DL_LIBS})
@@ -34,7 +34,7 @@ endif()
 
 # Only these two files are shown more of the system than POSIX has.
 target_compile_definitions(ghostgpu_objects PUBLIC _XOPEN_SOURCE=700 _DARWIN_C_SOURCE)
-set_source_files_properties(src/base/os.c src/framework/rebind.c PROPERTIES COMPILE_DEFINITIONS
+set_source_files_properties(src/base/os.c src/cuda/imports.c PROPERTIES COMPILE_DEFINITIONS
                             "$<IF:$<BOOL:${GHOSTGPU_POSIX}>,_DEFAULT_SOURCE,_GNU_SOURCE>")
 if(GHOSTGPU_TESTS OR CMAKE_BUILD_TYPE STREQUAL Debug)
   target_compile_definitions(ghostgpu_objects PUBLIC GG_DEBUG)

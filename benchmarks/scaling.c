@@ -10,7 +10,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "ghostgpu_framework.h"
+#include "ghostgpu_internal.h"
 
 enum { MOST = 100000, PROCESSES = 7, TRIALS = 5, TRIAL_NANOSECONDS = 3000000 };
 

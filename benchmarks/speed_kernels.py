@@ -2,7 +2,7 @@
 
 usage: speed_kernels.py [PATTERN]
 
-Below 1 the core wins. The limits in src/operators/limits.c come from this table.
+Below 1 the core wins. The limits in src/torch/operators/limits.c come from this table.
 """
 
 import json

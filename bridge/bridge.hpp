@@ -42,7 +42,7 @@ c10::DataPtr own_block(void* address, size_t size, c10::DeviceIndex device);
 c10::DataPtr allocate_on(c10::DeviceIndex device, size_t size);
 
 // Device memory that a CPU kernel gets in place of one of its large allocations.
-struct Loan {
+struct ExpectedResult {
   size_t size;
   ptrdiff_t turn;  // which of them, counting from 0; -1 for none
   void* address = nullptr;
@@ -64,7 +64,7 @@ class HostScope {
   c10::DataPtr allocate_scratch(size_t size);
   c10::DeviceIndex device() const { return device_; }
 
-  c10::ArrayRef<Loan> loans;
+  c10::ArrayRef<ExpectedResult> expected;
   c10::SmallVector<void*, 8> allocations;  // the large ones so far
 
  private:

@@ -1,9 +1,9 @@
-/* Dry runs, the timeline, and verdicts for other cards. Like ghostgpu_framework.h, it is not
+/* Dry runs, the timeline, and verdicts for other cards. Like ghostgpu_internal.h, it is not
  * stable. */
 #ifndef GHOSTGPU_MEASURING_H
 #define GHOSTGPU_MEASURING_H
 
-#include "ghostgpu_framework.h"
+#include "ghostgpu_internal.h"
 
 #ifdef __cplusplus
 extern "C" {
@@ -50,9 +50,12 @@ typedef struct gg_doubt {
   const gg_site *site;
 } gg_doubt;
 
-/* Notes the first doubt of each kind at each line, up to GG_MOST_DOUBTS of each kind. */
-enum { GG_MOST_DOUBTS = 64 };
+/* Notes the first doubt of each kind at each line, up to GG_MAX_DOUBTS of each kind. */
+enum { GG_MAX_DOUBTS = 64 };
 GG_API void gg_dry_doubt(gg_doubt_kind kind, const char *name);
+
+/* Values that this thread reads only to save them steer nothing, and raise no doubt. */
+GG_API void gg_dry_set_saving(bool saving);
 GG_API bool gg_dry_doubt_at(size_t index, gg_doubt *out_doubt);
 GG_API uint64_t gg_dry_skip_count(void);
 
@@ -68,7 +71,7 @@ enum {
 GG_CHECKED gg_timeline_start(unsigned what);
 
 /* The timeline keeps the latest of each. */
-enum { GG_MOST_EVENTS = 1 << 18, GG_MOST_RANGES = 1 << 16, GG_MOST_RACES = 100 };
+enum { GG_MAX_EVENTS = 1 << 18, GG_MAX_RANGES = 1 << 16, GG_MAX_RACES = 100 };
 
 /* Times are nanoseconds since gg_timeline_start. */
 typedef struct gg_timeline_event {
@@ -78,6 +81,7 @@ typedef struct gg_timeline_event {
   int device, waiting_device; /* the latter is negative if the host waits */
   uintptr_t stream, waiting_stream;
   int64_t allocated, reserved; /* on the device */
+  gg_work_kind kind;
   bool skipped;
 } gg_timeline_event;
 
@@ -133,17 +137,17 @@ typedef struct gg_timeline {
   gg_range *ranges;
   size_t event_count, range_count;
   uint64_t events_dropped, ranges_dropped, now;
-  const char *races[GG_MOST_RACES]; /* NULL past the last */
+  const char *races[GG_MAX_RACES]; /* NULL past the last */
 } gg_timeline;
 
-enum { GG_MOST_SAMPLES = 2048, GG_MOST_VERDICTS = 32 };
+enum { GG_MAX_SAMPLES = 2048, GG_MAX_VERDICTS = 32 };
 
 typedef struct gg_usage {
   gg_sample peak;
   int64_t peak_reserved;
-  gg_sample samples[GG_MOST_SAMPLES];    /* the fullest and the last moment of each stretch */
-  gg_line_usage *lines;                  /* at the peak */
-  gg_verdict verdicts[GG_MOST_VERDICTS]; /* the device's own card, and then each known card */
+  gg_sample samples[GG_MAX_SAMPLES];    /* the fullest and the last moment of each stretch */
+  gg_line_usage *lines;                 /* at the peak */
+  gg_verdict verdicts[GG_MAX_VERDICTS]; /* the device's own card, and then each known card */
   size_t sample_count, line_count, verdict_count;
 } gg_usage;
 

@@ -1,4 +1,4 @@
-/* What ghostgpu knows about PyTorch's CUDA operators. Like ghostgpu_framework.h, it is not stable.
+/* What ghostgpu knows about PyTorch's CUDA operators. Like ghostgpu_internal.h, it is not stable.
  */
 #ifndef GHOSTGPU_OPERATORS_H
 #define GHOSTGPU_OPERATORS_H
@@ -34,7 +34,7 @@ typedef struct gg_value {
 /* A storage that an operator returns. */
 typedef struct gg_result {
   size_t size;
-  void *address; /* set by gg_operator_book */
+  void *address; /* set by gg_operator_allocate */
 } gg_result;
 
 typedef struct gg_call {
@@ -45,7 +45,7 @@ typedef struct gg_call {
   size_t result_count;
 } gg_call;
 
-typedef struct gg_booking gg_booking;
+typedef struct gg_kernel_memory gg_kernel_memory;
 
 enum {
   GG_OP_WAITS = 1,         /* the host waits for its result, as for a data-dependent shape */
@@ -58,7 +58,8 @@ enum {
   GG_OP_MULTIPLIES = 128,  /* it is not widened where the host multiplies bfloat16 itself */
   GG_OP_JUDGES = 256, /* it judges or trusts its values, and so is skipped if they are unreal */
   GG_OP_KEEPS_ITEMS = 512, /* in some releases its sum stays in a storage as large as its input */
-  GG_OP_SAVES_TO_TRAIN = 1024 /* its results after the first are empty unless it is training */
+  GG_OP_SAVES_TO_TRAIN = 1024, /* its results after the first are empty unless it is training */
+  GG_OP_REARRANGES = 2048      /* it only moves items */
 };
 
 /* The masks have a bit for each argument, or result, by position. */
@@ -73,7 +74,7 @@ typedef struct gg_operator {
                           * takes, or '-' for float32; by default the first argument's */
   const char *nondeterministic; /* its name in the error of use_deterministic_algorithms */
   size_t atomics_at;            /* if set, that holds only when this argument is not zero */
-  int deterministic_from;       /* if set, only before this release */
+  int deterministic_from;       /* if set, only before this version */
   const char *float_only;       /* the kernel's name in the error for an integer dtype */
   bool lacks_half;              /* if set, that error is for half precision instead */
   uint32_t batched;             /* the leading ones, which are widened a few samples at a time */
@@ -82,10 +83,10 @@ typedef struct gg_operator {
    * its results. After a leading '*', channels-last counts as contiguous. */
   const char *packs;
   const char *asserts; /* a part of the CPU kernel's error, where CUDA's asserts instead */
-  gg_status (*admit)(const gg_call *call);
+  gg_status (*check)(const gg_call *call);
   bool (*waits)(const gg_call *call);
   uint32_t (*host_results)(const gg_call *call); /* those that stay on the CPU */
-  void (*memory)(gg_booking *booking);
+  void (*memory)(gg_kernel_memory *kernel);
   gg_status (*fault)(const gg_call *call);
 } gg_operator;
 
@@ -97,26 +98,26 @@ GG_API const gg_operator *gg_operator_find(const char *name, const char *overloa
 GG_API bool gg_operator_builds_layout(const char *name);
 
 static inline bool gg_operator_inspects(const gg_operator *op) {
-  return op->packs || op->waits || op->host_results || op->memory || op->float_only || op->admit ||
+  return op->packs || op->waits || op->host_results || op->memory || op->float_only || op->check ||
          op->atomics_at;
 }
 
 /* Fails, in PyTorch's words, if CUDA or the card lacks what the call needs. */
-GG_CHECKED gg_operator_admit(const gg_operator *op, const gg_call *call);
+GG_CHECKED gg_operator_check(const gg_operator *op, const gg_call *call);
 
 /* The name to give use_deterministic_algorithms; NULL if the call is deterministic. */
 GG_API const char *gg_operator_nondeterminism(const gg_operator *op, const gg_call *call);
 
 /* Allocates the results, among the temporaries and workspaces that the CUDA kernel would allocate
  * and free. On failure no result is left allocated. */
-GG_CHECKED gg_operator_book(const gg_operator *op, const gg_call *call);
+GG_CHECKED gg_operator_allocate(const gg_operator *op, const gg_call *call);
 
 /* What to return when the CPU kernel has failed with gg_last_error(): GG_ERR_DEVICE_ASSERT if the
  * CUDA kernel would have asserted, and else GG_ERR_WORK. */
 GG_CHECKED gg_operator_failed(const gg_operator *op, const gg_call *call);
 
 /* Fails as cuDNN would for batch_norm(input, weight), if CUDA would choose it. */
-GG_CHECKED gg_admit_batch_norm(const gg_call *call);
+GG_CHECKED gg_check_batch_norm(const gg_call *call);
 
 /* Whether CUDA would run batch_norm with cuDNN, which saves a contiguous copy of the input. */
 GG_API bool gg_cudnn_takes_batch_norm(const gg_value *input, const gg_value *weight);
@@ -139,6 +140,10 @@ GG_API bool gg_elementwise_layout(const gg_tensor *tensors, size_t count, bool h
 /* The most items for which the kernel is faster than PyTorch's on the generic path. */
 GG_API int64_t gg_map_limit(gg_op op, gg_dtype dtype);
 GG_API int64_t gg_reduce_limit(gg_reduction reduction, gg_dtype dtype);
+
+/* gg_convert, as work of that kind. */
+GG_CHECKED gg_convert_as(gg_work_kind kind, gg_target target, const gg_tensor *out,
+                         const gg_tensor *in);
 
 /* Means and uncorrected variances, shaped as for gg_reduce. It runs at once, on any memory. */
 GG_CHECKED gg_host_moments(const gg_tensor *means, const gg_tensor *variances, const gg_tensor *in);

@@ -1,7 +1,7 @@
 # The wheel: the core, the runtime for plug-ins, the extension, and the bridge as source.
 find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
 
-add_library(ghostgpu_cudart SHARED ../src/cudart/cudart.c)
+add_library(ghostgpu_cudart SHARED ../src/cuda/cudart.c)
 target_link_libraries(ghostgpu_cudart PRIVATE ghostgpu)
 if(CMAKE_SYSTEM_NAME STREQUAL Linux)
   target_link_options(ghostgpu_cudart PRIVATE LINKER:-Bsymbolic-functions)

@@ -9,6 +9,7 @@ from pathlib import Path
 ROOT = Path(__file__).parents[1]
 GHOSTGPU = [sys.executable, "-m", "ghostgpu"]
 LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
+_KEPT = ("GHOSTGPU_CACHE", "GHOSTGPU_UPDATE_MISSES")
 
 
 def plain_environment(**extra):
@@ -16,7 +17,7 @@ def plain_environment(**extra):
     kept = {
         name: value
         for name, value in os.environ.items()
-        if name != "PYTHONPATH" and (name == "GHOSTGPU_CACHE" or not name.startswith("GHOSTGPU_"))
+        if name != "PYTHONPATH" and (name in _KEPT or not name.startswith("GHOSTGPU_"))
     }
     return kept | {name: str(value) for name, value in extra.items()}
 

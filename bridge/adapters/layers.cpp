@@ -58,7 +58,7 @@ void batch_norm_as_cudnn(const c10::OperatorHandle& op, Stack* stack) {
   if (weight && stack->back().toBool()) {
     const gg_value given[] = {value_of(input), value_of(*weight)};
     const gg_call call{nullptr, given, std::size(given)};
-    check(gg_admit_batch_norm(&call));
+    check(gg_check_batch_norm(&call));
     if (gg_cudnn_takes_batch_norm(&given[0], &given[1]))
       (*stack)[first] = input.contiguous(input.suggest_memory_format());
   }

@@ -136,13 +136,13 @@ bool Attempt::on(const Tensor& tensor) {
   return true;
 }
 
-void Attempt::book(gg_result* results, size_t count) {
+void Attempt::allocate(gg_result* results, size_t count) {
   const gg_call call{stream_, values_, value_count_, results, count};
-  check(gg_operator_book(served_.facts, &call));
+  check(gg_operator_allocate(served_.facts, &call));
 }
 
-void Attempt::book_scratch() {
-  if (value_count_) book(nullptr, 0);
+void Attempt::allocate_temporaries() {
+  if (value_count_) allocate(nullptr, 0);
 }
 
 // A structured operator has its results first, and its scratch is that of its out= overload.
@@ -152,7 +152,7 @@ void Attempt::results(IntArrayRef sizes, IntArrayRef strides, c10::ArrayRef<Scal
   const size_t items = at::detail::computeStorageNbytesContiguous(sizes, 1);
   gg_result blocks[2] = {};
   for (size_t i = 0; i < dtypes.size(); i++) blocks[i].size = items * c10::elementSize(dtypes[i]);
-  if (has_scratch && !served_.is_structured) book(blocks, dtypes.size());
+  if (has_scratch && !served_.is_structured) allocate(blocks, dtypes.size());
   for (size_t i = 0; i < dtypes.size(); i++) {
     auto [size, address] = blocks[i];
     if (!address) check(gg_cache_alloc(stream_, size, &address));
@@ -166,7 +166,7 @@ void Attempt::results(IntArrayRef sizes, IntArrayRef strides, c10::ArrayRef<Scal
   }
   if (!has_scratch || !served_.is_structured) return;
   for (size_t i = 0; i < dtypes.size(); i++) values_[value_count_++] = value_of(out[i]);
-  book(nullptr, 0);
+  allocate(nullptr, 0);
 }
 
 Tensor Attempt::result(IntArrayRef sizes, ScalarType dtype, IntArrayRef strides) {

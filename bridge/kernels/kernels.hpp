@@ -89,13 +89,13 @@ class Attempt {
                Tensor* out);
 
   // For an operator that writes into an argument.
-  void book_scratch();
+  void allocate_temporaries();
 
   // Keeps the arguments, for an operator whose facts look at them.
   void describe(std::initializer_list<gg_value> arguments);
 
  private:
-  void book(gg_result* results, size_t count);
+  void allocate(gg_result* results, size_t count);
 
   const Served& served_;
   c10::DeviceIndex device_ = -1;

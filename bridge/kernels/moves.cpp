@@ -14,7 +14,7 @@ Tensor* copy(Attempt& attempt, Tensor& self, const Tensor& source, bool) {
                           self.is_contiguous() && source.stride(0) == 1 && source.stride(1) > 1;
   if (transposes && !wins(self.numel(), 1 << 16)) return nullptr;
   const gg_tensor out = output_of(self), in = input_of(source);
-  return accepted(gg_convert(attempt.target(), &out, &in)) ? &self : nullptr;
+  return accepted(gg_convert_as(GG_COPIES, attempt.target(), &out, &in)) ? &self : nullptr;
 }
 
 // The result is contiguous unless every piece is channels-last.

@@ -31,12 +31,12 @@ Tensor multiply(Attempt& attempt, const Tensor* addend, const Tensor& a, const T
   if (addend && !(attempt.on(*addend) && addend->scalar_type() == dtype &&
                   at::is_expandable_to(addend->sizes(), sizes)))
     return {};
-  // An output that shares memory with a factor is refused by the core, after the scratch is booked.
+  // An output that shares memory with a factor is refused by the core, after the temporaries.
   if (given && !(attempt.on(*given) && given->scalar_type() == dtype && given->sizes() == sizes &&
                  !given->is_alias_of(a) && !given->is_alias_of(b)))
     return {};
 
-  if (given) attempt.book_scratch();
+  if (given) attempt.allocate_temporaries();
   const Tensor result = given ? *given : attempt.result(sizes, dtype);
   const gg_tensor out = output_of(result), left = input_of(a), right = input_of(b);
   const gg_tensor added = addend ? input_of(*addend) : gg_tensor{};

@@ -87,7 +87,7 @@ void draw_choices(Tensor& result, const Tensor& self, int64_t samples,
   const Drawn drawn(chosen, generator, "aten::multinomial", "multinomial_kernel_cuda", true);
   const gg_value argument = value_of(rows);
   const gg_call call{drawn.target.stream, &argument, 1};
-  check(gg_operator_book(gg_operator_find("multinomial", ""), &call));
+  check(gg_operator_allocate(gg_operator_find("multinomial", ""), &call));
   check(gg_random_choices(drawn.target, drawn.generator, &drawn.out, &argument.tensor));
 }
 
@@ -158,7 +158,7 @@ Tensor* randperm(Attempt& attempt, int64_t count, OptionalGenerator generator, T
   result.resize_({count});
   const Drawn drawn(result, generator, "aten::randperm", "randperm_out_cuda", attempt.on(result));
   attempt.describe({value_of(result)});
-  attempt.book_scratch();
+  attempt.allocate_temporaries();
   check(gg_random_permutation(drawn.target, drawn.generator, &drawn.out));
   return &result;
 }

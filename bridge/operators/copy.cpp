@@ -38,7 +38,7 @@ int place_of(const at::Tensor& tensor, const at::Tensor& other) {
 }
 
 // Only a copy that does not block converts on the device.
-c10::DataPtr book_staging(const at::Tensor& to, const at::Tensor& from, bool non_blocking) {
+c10::DataPtr allocate_staging(const at::Tensor& to, const at::Tensor& from, bool non_blocking) {
   if (to.is_cuda() == from.is_cuda()) return {};
   const at::Tensor &device = to.is_cuda() ? to : from, &host = to.is_cuda() ? from : to;
   const bool converts = to.dtype() != from.dtype();
@@ -96,7 +96,7 @@ at::Tensor& copy_(at::Tensor& self, const at::Tensor& source, bool non_blocking)
                        return new (std::nothrow) Copy(*static_cast<Copy*>(context));
                      },
                      .release = [](void* kept) { delete static_cast<Copy*>(kept); }};
-  const c10::DataPtr staging = book_staging(self, source, non_blocking);
+  const c10::DataPtr staging = allocate_staging(self, source, non_blocking);
   gg_stream* must_wait = nullptr;
   copy.caught.check(gg_transfer(to, from, non_blocking, &work, &must_wait));
   if (must_wait) wait_for(must_wait);

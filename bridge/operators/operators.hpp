@@ -5,21 +5,21 @@
 
 namespace ghostgpu {
 
-// ---- routes.cpp ----
+// ---- forecasts.cpp ----
 
-// A loan for each storage that a call makes, without its address.
-using Route = c10::SmallVector<Loan, 4>;
+// The storages that a call makes, without their addresses.
+using Forecast = c10::SmallVector<ExpectedResult, 4>;
 
-// What an operator's earlier calls have shown. A route is a guess, which the caller must check.
-class Routes {
+// What an operator's earlier calls have shown. A forecast is a guess, which the caller must check.
+class Forecasts {
  public:
-  Route find(c10::ArrayRef<c10::IValue> arguments);  // empty if there is none
+  Forecast find(c10::ArrayRef<c10::IValue> arguments);  // empty if there is none
   void learn(c10::ArrayRef<c10::IValue> arguments, c10::ArrayRef<c10::Storage> results,
              c10::ArrayRef<void*> allocations);
 
  private:
   std::mutex mutex_;
-  std::unordered_map<uint64_t, Route> known_;
+  std::unordered_map<uint64_t, Forecast> known_;
 };
 
 // One operator, for one kind of tensor (dense, sparse or nested).
@@ -35,7 +35,7 @@ struct Operator {
   uint64_t written = 0;  // a bit for each argument
   int generator_at = -1;
   bool waits = false, has_new_results = false;
-  std::unique_ptr<Routes> routes;  // if its results' sizes follow from its arguments' shapes
+  std::unique_ptr<Forecasts> forecasts;  // if its results' sizes follow from its arguments' shapes
 
   const c10::FunctionSchema& schema() const { return handle.schema(); }
   c10::ArrayRef<c10::IValue> arguments(const Stack& stack) const {
@@ -90,7 +90,7 @@ class Views {
 
   explicit Views(c10::DeviceIndex device, Kind kind = kBorrowed) : device_(device), kind_(kind) {}
 
-  c10::Device place() const { return kind_ == kShapes ? c10::kMeta : c10::kCPU; }
+  c10::Device device() const { return kind_ == kShapes ? c10::kMeta : c10::kCPU; }
 
   at::Tensor lower(const at::Tensor& tensor);
 
@@ -123,7 +123,7 @@ class Views {
   c10::SmallVector<Pair<c10::Storage>, 6> storages_;
 };
 
-// ---- placement.cpp ----
+// ---- same_device.cpp ----
 
 // Moves the arguments that the operator fetches. Returns false if that, or a CUDA generator beside
 // CPU tensors, makes it a call for the CPU.

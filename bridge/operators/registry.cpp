@@ -200,7 +200,7 @@ Operator::Operator(const OperatorHandle& op, DispatchKey host, const char* check
   // Another library's kernel might keep a temporary.
   if (has_new_results && host == DispatchKey::CPU && name.starts_with("aten::") && !waits &&
       !facts->waits && !schema().is_mutable())
-    routes = std::make_unique<Routes>();
+    forecasts = std::make_unique<Forecasts>();
 }
 
 KernelFunction serve(const char* name, const char* overload, KernelFunction kernel,

@@ -36,7 +36,7 @@ at::Tensor filled_if_deterministic(at::Tensor tensor) {
   return tensor.fill_(tensor.new_empty({}, tensor.options().device(c10::kCPU)).item());
 }
 
-c10::DeviceIndex place_for(optional<c10::Device> device, optional<bool> pin_memory) {
+c10::DeviceIndex device_for(optional<c10::Device> device, optional<bool> pin_memory) {
   TORCH_CHECK(!pin_memory.value_or(false), "Only dense CPU tensors can be pinned");
   return index_of(device.value_or(c10::kCUDA));
 }
@@ -47,7 +47,7 @@ at::Tensor empty(IntArrayRef sizes, optional<c10::ScalarType> dtype, optional<c1
   at::detail::check_size_nonnegative(sizes);
   const c10::ScalarType type = c10::dtype_or_default(dtype);
   const size_t size = at::detail::computeStorageNbytesContiguous(sizes, c10::elementSize(type));
-  at::Tensor tensor = allocate_tensor(place_for(device, pin_memory), size, type);
+  at::Tensor tensor = allocate_tensor(device_for(device, pin_memory), size, type);
   tensor.unsafeGetTensorImpl()->set_sizes_contiguous(sizes);
   if (format && format != c10::MemoryFormat::Contiguous)
     tensor.unsafeGetTensorImpl()->empty_tensor_restride(*format);
@@ -59,7 +59,7 @@ at::Tensor empty_strided(IntArrayRef sizes, IntArrayRef strides, optional<c10::S
                          optional<bool> pin_memory) {
   at::detail::check_size_nonnegative(sizes);
   return filled_if_deterministic(
-      empty_on(place_for(device, pin_memory), sizes, strides, c10::dtype_or_default(dtype)));
+      empty_on(device_for(device, pin_memory), sizes, strides, c10::dtype_or_default(dtype)));
 }
 
 at::Tensor zero_tensor(IntArrayRef sizes, optional<c10::ScalarType> dtype, optional<c10::Layout>,
@@ -68,7 +68,7 @@ at::Tensor zero_tensor(IntArrayRef sizes, optional<c10::ScalarType> dtype, optio
   const size_t size = at::detail::computeStorageNbytesContiguous(sizes, c10::elementSize(type));
   const auto keys = c10::DispatchKeySet(c10::DispatchKey::CUDA).add(c10::DispatchKey::ZeroTensor);
   at::Tensor tensor =
-      tensor_over(own_block(nullptr, 0, place_for(device, pin_memory)), size, type, keys);
+      tensor_over(own_block(nullptr, 0, device_for(device, pin_memory)), size, type, keys);
   tensor.unsafeGetTensorImpl()->set_sizes_contiguous(sizes);
   return tensor;
 }

@@ -137,7 +137,7 @@ struct Guard final : c10::impl::DeviceGuardImplInterface {
 std::array<std::optional<int64_t>, GG_MAX_DEVICES> most_fft_plans;
 
 // PyTorch's C++ is told that there is no cuDNN, so that its composite operators choose the native
-// kernels, which have CPU twins.
+// kernels, which have CPU counterparts.
 struct Hooks final : at::CUDAHooksInterface {
   void init() const override {
     std::ignore = current_stream(0);  // fails without a usable device

@@ -113,7 +113,8 @@ thread_local HostScope* host_scope = nullptr;
 c10::Allocator* plain_allocator = nullptr;
 
 void free_scratch(void* address) {
-  if (host_scope && std::ranges::count(host_scope->loans, address, &Loan::address)) return;
+  if (host_scope && std::ranges::count(host_scope->expected, address, &ExpectedResult::address))
+    return;
   if (!gg_scratch_free(address)) plain_allocator->raw_deallocate(address);
 }
 
@@ -177,10 +178,10 @@ HostScope::~HostScope() { host_scope = outer_; }
 HostScope* HostScope::current() { return host_scope; }
 
 c10::DataPtr HostScope::allocate_scratch(size_t size) {
-  for (const Loan& loan : loans)
-    if (loan.turn == std::ssize(allocations) && loan.size == size &&
-        reinterpret_cast<uintptr_t>(loan.address) % c10::gAlignment == 0)
-      return {allocations.emplace_back(loan.address), loan.address, nullptr, c10::kCPU};
+  for (const ExpectedResult& result : expected)
+    if (result.turn == std::ssize(allocations) && result.size == size &&
+        reinterpret_cast<uintptr_t>(result.address) % c10::gAlignment == 0)
+      return {allocations.emplace_back(result.address), result.address, nullptr, c10::kCPU};
   if (check_room_ &&
       (!gg_cache_surely_fits(device_, size) || (gg_is_dry() && size > gg_dry_limit())))
     std::exchange(check_room_, nullptr)();

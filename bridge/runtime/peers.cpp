@@ -131,7 +131,7 @@ void launch_transfer(const c10::OperatorHandle&, Stack* stack) {
                      accesses.data(),
                      accesses.size(),
                      sizeof replayed};
-  check(gg_launch(stream, &work));
+  check(gg_launch_with(stream, &work, {GG_COMMUNICATES}));
   reads.insert(reads.end(), writes.begin(), writes.end());
   const c10::intrusive_ptr<c10d::Work> handle = c10::make_intrusive<Transfer>(
       ticket, chosen, std::move(reads), given[kResults].toTensorVector(), given[kBlocks].toBool());

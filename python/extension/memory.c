@@ -16,7 +16,7 @@ static int to_pool(PyObject *pair, void *out) {
 static int to_plugin(PyObject *pair, void *out) {
   gg_plugin *plugin = out;
   return PyArg_ParseTuple(pair, "O&O&", to_address, &plugin->allocate, to_address,
-                          &plugin->release);
+                          &plugin->deallocate);
 }
 
 FUNCTION(configure_cache) {
@@ -27,9 +27,9 @@ FUNCTION(configure_cache) {
 }
 
 FUNCTION(start_cache) {
-  int release;
-  PARSE("i", &release);
-  CHECK(gg_cache_start(release));
+  int version;
+  PARSE("i", &version);
+  CHECK(gg_cache_start(version));
   Py_RETURN_NONE;
 }
 
@@ -59,10 +59,10 @@ FUNCTION(replace_cache) {
   Py_RETURN_NONE;
 }
 
-FUNCTION(rebind_runtime) {
+FUNCTION(redirect_cuda_calls) {
   void *function, *runtime;
   PARSE("O&O&", to_address, &function, to_address, &runtime);
-  CHECK(gg_rebind_runtime(function, runtime));
+  CHECK(gg_redirect_cuda_calls(function, runtime));
   Py_RETURN_NONE;
 }
 
@@ -225,19 +225,19 @@ FUNCTION(pool_use_count) {
   return PyLong_FromLong(count);
 }
 
-FUNCTION(begin_route) {
+FUNCTION(begin_allocating) {
   int kind, device;
   gg_pool_id id;
   PARSE("iiO&", &kind, &device, to_pool, &id);
-  CHECK(gg_pool_begin_route(device, id, (gg_route_kind)kind));
+  CHECK(gg_pool_begin_allocating(device, id, (gg_filter_kind)kind));
   Py_RETURN_NONE;
 }
 
-FUNCTION(end_route) {
+FUNCTION(end_allocating) {
   int device;
   gg_pool_id id;
   PARSE("iO&", &device, to_pool, &id);
-  CHECK(gg_pool_end_route(device, id));
+  CHECK(gg_pool_end_allocating(device, id));
   Py_RETURN_NONE;
 }
 
@@ -295,7 +295,7 @@ PyMethodDef memory_functions[] = {ENTRY(configure_cache),
                                   ENTRY(enable_cache),
                                   ENTRY(cache_is_enabled),
                                   ENTRY(replace_cache),
-                                  ENTRY(rebind_runtime),
+                                  ENTRY(redirect_cuda_calls),
                                   ENTRY(allocate),
                                   ENTRY(free),
                                   ENTRY(empty_cache),
@@ -313,8 +313,8 @@ PyMethodDef memory_functions[] = {ENTRY(configure_cache),
                                   ENTRY(retain_pool),
                                   ENTRY(release_pool),
                                   ENTRY(pool_use_count),
-                                  ENTRY(begin_route),
-                                  ENTRY(end_route),
+                                  ENTRY(begin_allocating),
+                                  ENTRY(end_allocating),
                                   ENTRY(workspace_size),
                                   ENTRY(set_workspace_size),
                                   ENTRY(clear_workspaces),

@@ -59,24 +59,25 @@ FUNCTION(end_deferred) {
   Py_RETURN_NONE;
 }
 
-static void add_holding(void *list, const char *name, long pid, const gg_holding *holding) {
-  for (int slot = 0; slot < GG_MAX_DEVICES && *holding->slots[slot].card && !PyErr_Occurred();
+static void add_process_memory(void *list, const char *name, long pid,
+                               const gg_process_memory *memory) {
+  for (int slot = 0; slot < GG_MAX_DEVICES && *memory->slots[slot].card && !PyErr_Occurred();
        slot++)
     append_new(list,
                Py_BuildValue("NliNKK", text_of(name, strcspn(name, ".")), pid, slot,
-                             text_of(holding->slots[slot].card, sizeof holding->slots[slot].card),
-                             (unsigned long long)holding->slots[slot].total,
-                             (unsigned long long)holding->slots[slot].used));
+                             text_of(memory->slots[slot].card, sizeof memory->slots[slot].card),
+                             (unsigned long long)memory->slots[slot].total,
+                             (unsigned long long)memory->slots[slot].used));
 }
 
 /* Only `ghostgpu smi` calls this, in a process where nothing else takes the core's lock. */
-FUNCTION(holdings) {
+FUNCTION(process_memory) {
   PyObject *list = PyList_New(0);
-  if (list) gg_user_processes(add_holding, list);
+  if (list) gg_user_processes(add_process_memory, list);
   if (PyErr_Occurred()) Py_CLEAR(list);
   return list;
 }
 
 PyMethodDef sharing_functions[] = {
     ENTRY(share),         ENTRY(receive),      ENTRY(collect_shared), ENTRY(share_event),
-    ENTRY(receive_event), ENTRY(end_deferred), ENTRY(holdings),       {NULL}};
+    ENTRY(receive_event), ENTRY(end_deferred), ENTRY(process_memory), {NULL}};

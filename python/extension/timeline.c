@@ -29,6 +29,13 @@ FUNCTION(is_dry) { return PyBool_FromLong(gg_is_dry()); }
 
 FUNCTION(dry_limit) { return PyLong_FromSize_t(gg_dry_limit()); }
 
+FUNCTION(set_saving) {
+  int saving;
+  PARSE("p", &saving);
+  gg_dry_set_saving(saving);
+  Py_RETURN_NONE;
+}
+
 FUNCTION(skip_count) {
   uint64_t count;
   WITHOUT_GIL(count = gg_dry_skip_count());
@@ -118,9 +125,10 @@ FUNCTION(set_stepping) {
 
 static PyObject *from_event(const void *item) {
   const gg_timeline_event *e = item;
-  return Py_BuildValue("zNLL(iL)(iL)LLN", e->name, from_site(e->site), WIDE(e->begin), WIDE(e->end),
-                       e->device, WIDE(e->stream), e->waiting_device, WIDE(e->waiting_stream),
-                       WIDE(e->allocated), WIDE(e->reserved), PyBool_FromLong(e->skipped));
+  return Py_BuildValue("zNLL(iL)(iL)LLNN", e->name, from_site(e->site), WIDE(e->begin),
+                       WIDE(e->end), e->device, WIDE(e->stream), e->waiting_device,
+                       WIDE(e->waiting_stream), WIDE(e->allocated), WIDE(e->reserved),
+                       PyBool_FromLong(e->skipped), PyBool_FromLong(e->kind == GG_COPIES));
 }
 
 static PyObject *from_range(const void *item) {
@@ -137,7 +145,7 @@ FUNCTION(timeline) {
   gg_timeline taken;
   CHECK(gg_timeline_take(&taken));
   size_t races = 0;
-  while (races < GG_MOST_RACES && taken.races[races]) races++;
+  while (races < GG_MAX_RACES && taken.races[races]) races++;
   PyObject *result = Py_BuildValue(
       "NNNLLL", LIST_OF(from_event, taken.events, taken.event_count),
       LIST_OF(from_range, taken.ranges, taken.range_count), LIST_OF(from_race, taken.races, races),
@@ -181,8 +189,20 @@ FUNCTION(usage) {
   return result;
 }
 
-PyMethodDef timeline_functions[] = {
-    ENTRY(start_dry),    ENTRY(is_dry),         ENTRY(dry_limit), ENTRY(skip_count),
-    ENTRY(doubts),       ENTRY(start_timeline), ENTRY(mark),      ENTRY(push_range),
-    ENTRY(pop_range),    ENTRY(start_range),    ENTRY(end_range), ENTRY(label),
-    ENTRY(set_stepping), ENTRY(timeline),       ENTRY(usage),     {NULL}};
+PyMethodDef timeline_functions[] = {ENTRY(start_dry),
+                                    ENTRY(is_dry),
+                                    ENTRY(dry_limit),
+                                    ENTRY(skip_count),
+                                    ENTRY(set_saving),
+                                    ENTRY(doubts),
+                                    ENTRY(start_timeline),
+                                    ENTRY(mark),
+                                    ENTRY(push_range),
+                                    ENTRY(pop_range),
+                                    ENTRY(start_range),
+                                    ENTRY(end_range),
+                                    ENTRY(label),
+                                    ENTRY(set_stepping),
+                                    ENTRY(timeline),
+                                    ENTRY(usage),
+                                    {NULL}};

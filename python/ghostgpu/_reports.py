@@ -62,7 +62,7 @@ def _command_of(pid: int) -> str:
 
 def smi() -> int:
     runs: dict[str, dict[tuple[int, str, int], list[tuple[int, int]]]] = {}
-    for run, pid, slot, card, total, used in sorted(_core.holdings()):
+    for run, pid, slot, card, total, used in sorted(_core.process_memory()):
         users = runs.setdefault(run, {}).setdefault((slot, card, total), [])
         users += [(pid, used)] if used else []
     names = {card["id"]: card["name"] for card in _core.cards()}

@@ -2,7 +2,7 @@
 #ifndef GG_BASE_H
 #define GG_BASE_H
 
-#include "ghostgpu_framework.h"
+#include "ghostgpu_internal.h"
 
 #define GG_PRINTF(text, first) __attribute__((format(printf, text, first)))
 #define GG_COUNTOF(array) (sizeof(array) / sizeof((array)[0]))
@@ -85,6 +85,8 @@ int gg_lock(void);
 void gg_unlock(const int *token);
 #define GG_LOCKED __attribute__((cleanup(gg_unlock), unused)) const int gg_token_ = gg_lock()
 
+#define GG_ASSERT_LOCKED() GG_ASSERT(gg_lock_is_held())
+
 /* Lets go of the lock entirely, to sleep or to call the embedder's code. */
 int gg_lock_suspend(void);
 void gg_lock_resume(int depth);
@@ -99,5 +101,11 @@ void gg_lock_post(gg_after_unlock *call);
 
 /* Lets go for as long as it takes to make the posted calls, if there are any. */
 void gg_lock_flush(void);
+
+/* NULL without a hook. It needs the lock. */
+const gg_site *gg_site_of(gg_site_kind kind);
+
+/* The name of the cudaError_t, if PyTorch reports the status by it; else NULL. */
+const char *gg_cuda_error_name(gg_status status);
 
 #endif

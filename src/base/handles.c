@@ -29,7 +29,7 @@ gg_status gg_handle_open(gg_handle_table *table, gg_spare_handles *spare, void *
                    GG_MAX_HANDLES, table->noun);
   gg_handle *handle = spare->count > GG_STALE_HANDLES ? oldest_slot(table, spare) : new_slot(table);
   if (!handle) return gg_fail(GG_ERR_HOST_MEMORY, "no host memory for another %s", table->noun);
-  *handle = (gg_handle){.holds = 1, .is_live = true};
+  *handle = (gg_handle){.uses = 1, .is_live = true};
   table->live++;
   *out_object = handle;
   return GG_OK;
@@ -57,7 +57,7 @@ void gg_handle_revoke(gg_handle_table *table, gg_handle *handle) {
 }
 
 bool gg_handle_drop(gg_spare_handles *spare, gg_handle *handle) {
-  if (--handle->holds) return false;
+  if (--handle->uses) return false;
   *(spare->count++ ? &spare->last->next_spare : &spare->first) = handle;
   spare->last = handle;
   return true;

@@ -10,8 +10,8 @@
 /* Make it the first member of its owner, so that the two pointers convert. */
 typedef struct gg_handle {
   struct gg_handle *next_spare;
-  int64_t holds; /* the callers', together, count as one */
-  bool is_live;  /* callers may still use it */
+  int64_t uses; /* the callers', together, count as one */
+  bool is_live; /* callers may still use it */
 } gg_handle;
 
 enum { GG_HANDLE_CHUNKS = 16 };
@@ -37,10 +37,10 @@ gg_status gg_handle_check(const gg_handle_table *table, const void *object);
 /* The same for a function that has no status to return, and so warns. */
 bool gg_handle_is_usable(const gg_handle_table *table, const void *object, const char *function);
 
-/* Takes the object away from callers. Their hold remains to be dropped. */
+/* Takes the object away from callers. Their use remains to be dropped. */
 void gg_handle_revoke(gg_handle_table *table, gg_handle *handle);
 
-/* Returns whether that was the last hold. The slot is then spare, and keeps its contents for as
+/* Returns whether that was the last use. The slot is then spare, and keeps its contents for as
  * long as the lock is held. */
 bool gg_handle_drop(gg_spare_handles *spare, gg_handle *handle);
 

@@ -27,7 +27,7 @@ int gg_lock(void) {
 
 void gg_unlock(const int *token) {
   (void)token;
-  GG_ASSERT(gg_lock_is_held());
+  GG_ASSERT_LOCKED();
   if (--mine.depth == 0) let_go();
 }
 
@@ -45,7 +45,7 @@ void gg_lock_resume(int held) {
 }
 
 void gg_lock_post(gg_after_unlock *call) {
-  GG_ASSERT(gg_lock_is_held());
+  GG_ASSERT_LOCKED();
   call->next = NULL;
   *(mine.first ? &mine.last->next : &mine.first) = call;
   mine.last = call;
@@ -59,6 +59,6 @@ static void before_fork(void) { gg_lock(); }
 static void after_fork(void) { gg_unlock(NULL); }
 
 /* A child must not inherit the lock from a thread that it does not have. */
-__attribute__((constructor)) static void hold_across_fork(void) {
+__attribute__((constructor)) static void lock_across_fork(void) {
   pthread_atfork(before_fork, after_fork, after_fork);
 }

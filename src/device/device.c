@@ -2,7 +2,6 @@
 
 #include <pthread.h>
 #include <stdatomic.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -45,11 +44,6 @@ int gg_machine_size(void) {
   return machine.size;
 }
 
-void gg_machine_uuid(int slot, char out_uuid[GG_UUID_SIZE]) {
-  unsigned mixed = 0x9E3779B9u * (unsigned)(slot + 1);
-  snprintf(out_uuid, GG_UUID_SIZE, "%08x-6768-4f73-b467-7075%08x", mixed, (unsigned)slot);
-}
-
 static void mark_forked(void) { forked = true; }
 
 static void give_memory(device_state *device, uint64_t allocatable) {
@@ -70,7 +64,7 @@ static int count_devices(void) {
     devices[i] = (device_state){.card = *machine.cards[slots[i]], .slot = slots[i]};
     give_memory(&devices[i], machine.memory);
   }
-  gg_ledger_describe(&machine);
+  gg_processes_describe(&machine);
   pthread_atfork(NULL, NULL, mark_forked);
   counted = count;
   return count;
@@ -148,6 +142,7 @@ static void add_bytes(void *total, long pid, uint64_t bytes) {
 }
 
 uint64_t gg_device_free_bytes(int device) {
+  GG_ASSERT_LOCKED();
   uint64_t used = 0, total = devices[device].card.memory_bytes;
   gg_machine_processes(devices[device].slot, add_bytes, &used);
   return total - GG_MIN(used, total);
@@ -162,11 +157,12 @@ static gg_status take(int device, uint64_t bytes) {
   if (bytes > left)
     return gg_fail(GG_ERR_DEVICE_MEMORY, "device %d is out of memory: %s wanted, %s free", device,
                    gg_format_size(bytes).text, gg_format_size(left).text);
-  gg_ledger_publish(devices[device].slot, devices[device].used += bytes);
+  gg_processes_publish(devices[device].slot, devices[device].used += bytes);
   return GG_OK;
 }
 
 gg_status gg_device_activate(int device) {
+  GG_ASSERT_LOCKED();
   GG_TRY(gg_device_check(device));
   return devices[device].used ? GG_OK : take(device, devices[device].card.context_bytes);
 }
@@ -177,7 +173,9 @@ gg_status gg_device_charge(int device, uint64_t bytes) {
 }
 
 void gg_device_refund(int device, uint64_t bytes) {
-  if (!forked) gg_ledger_publish(devices[device].slot, devices[device].used -= bytes);
+  GG_ASSERT_LOCKED();
+  GG_ASSERT(bytes <= devices[device].used);
+  if (!forked) gg_processes_publish(devices[device].slot, devices[device].used -= bytes);
 }
 
 gg_status gg_memory_info(int device, uint64_t *out_free, uint64_t *out_total) {

@@ -3,7 +3,7 @@
 #define GG_DEVICE_H
 
 #include "base/base.h"
-#include "ghostgpu_framework.h"
+#include "ghostgpu_internal.h"
 
 typedef struct gg_machine {
   const gg_card *cards[GG_MAX_DEVICES];
@@ -11,18 +11,15 @@ typedef struct gg_machine {
   uint64_t memory; /* allocatable on each card; 0 for the card's own */
 } gg_machine;
 
+/* NULL if no card is called that. The error then suggests the nearest. */
+const gg_card *gg_card_called(const char *text, size_t length);
+gg_status gg_unknown_card(const char *text, size_t length);
+
 /* NULL or empty texts give the defaults. */
 gg_status gg_machine_parse(const char *gpus, const char *memory, gg_machine *out_machine);
 
 /* Fills `out_slots` as the CUDA driver reads CUDA_VISIBLE_DEVICES, and returns how many. */
 int gg_visible_slots(const char *visible, int machine_size, int *out_slots);
-
-/* The bytes of a CUBLAS_WORKSPACE_CONFIG, in which ":4096:2:16:8" is two buffers of 4096 KiB and
- * eight of 16, and of a CUBLASLT_WORKSPACE_SIZE, which counts KiB. Both give -1 for NULL and for a
- * text without any size, and stop at GG_LARGEST_WORKSPACE, which no card has room for. */
-#define GG_LARGEST_WORKSPACE ((int64_t)1 << 60)
-int64_t gg_parse_workspaces(const char *text);
-int64_t gg_parse_workspace_kib(const char *text);
 
 /* The device exists, and this process may use it. */
 gg_status gg_device_check(int device);
@@ -45,7 +42,7 @@ void gg_device_lift_limit(void);
 bool gg_device_is_unlimited(void);
 
 /* Tells other processes which cards this one has, and what it holds on one of them. */
-void gg_ledger_describe(const gg_machine *machine);
-void gg_ledger_publish(int slot, uint64_t bytes);
+void gg_processes_describe(const gg_machine *machine);
+void gg_processes_publish(int slot, uint64_t bytes);
 
 #endif

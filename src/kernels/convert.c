@@ -1,4 +1,5 @@
 /* Strided copies between any two dtypes. */
+#include "ghostgpu_operators.h"
 #include "kernels/tensor.h"
 
 /* The side of the squares in which a transposing copy goes, to use each cache line whole. */
@@ -47,13 +48,19 @@ static gg_status run_convert(void *context) {
   return GG_OK;
 }
 
-gg_status gg_convert(gg_target target, const gg_tensor *out, const gg_tensor *in) {
+gg_status gg_convert_as(gg_work_kind kind, gg_target target, const gg_tensor *out,
+                        const gg_tensor *in) {
   gg_uses uses;
   gg_loop loop;
   GG_TRY(gg_use_output(&uses, out, 0));
   GG_TRY(gg_use_tensor(&uses, in, GG_READ | GG_MAY_ALIAS));
   GG_TRY(gg_loop_over(&loop, GG_MEMORY_ORDER, (const gg_tensor *[]){out, in}, 2));
+  uses.kind = kind;
   return gg_submit(target, &uses, "gg_convert", run_convert, &loop);
+}
+
+gg_status gg_convert(gg_target target, const gg_tensor *out, const gg_tensor *in) {
+  return gg_convert_as(GG_COMPUTES, target, out, in);
 }
 
 static gg_status check_pieces(const gg_tensor *out, const gg_tensor *inputs, size_t count,

@@ -17,9 +17,6 @@ static bool has_avx512(void) {
   return has_avx2() && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
          __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
 }
-#define SETS(X) X(avx512) X(avx2) X(baseline)
-#else
-#define SETS(X) X(baseline)
 #endif
 
 static bool has_baseline(void) { return true; }
@@ -27,18 +24,15 @@ static bool has_baseline(void) { return true; }
 #define DECLARE(set)                                    \
   extern const gg_convert_loops gg_convert_loops_##set; \
   extern const gg_map_loops gg_map_loops_##set;         \
-  extern const gg_fold_loops gg_fold_loops_##set;       \
-  extern const gg_random_loops gg_random_loops_##set;
-SETS(DECLARE)
+  extern const gg_fold_loops gg_fold_loops_##set;
+GG_INSTRUCTION_SETS(DECLARE)
 
-#define ROW(set)                                                              \
-  {has_##set,                                                                 \
-   {#set, &gg_convert_loops_##set, &gg_map_loops_##set, &gg_fold_loops_##set, \
-    &gg_random_loops_##set}},
+#define ROW(set) \
+  {has_##set, {#set, &gg_convert_loops_##set, &gg_map_loops_##set, &gg_fold_loops_##set}},
 static const struct {
   bool (*is_present)(void);
   gg_isa loops;
-} sets[] = {SETS(ROW)}; /* the best first */
+} sets[] = {GG_INSTRUCTION_SETS(ROW)};
 
 gg_isa gg_loops;
 
@@ -46,6 +40,7 @@ bool gg_isa_select(const char *name) {
   for (size_t i = 0; i < GG_COUNTOF(sets); i++) {
     if ((name && strcmp(name, sets[i].loops.name) != 0) || !sets[i].is_present()) continue;
     gg_loops = sets[i].loops;
+    gg_loops.index = i;
     return true;
   }
   return false;

@@ -72,14 +72,19 @@ typedef struct gg_fold_loops {
   gg_folders of[GG_FOLD_COUNT];
 } gg_fold_loops;
 
-typedef struct gg_random_loops gg_random_loops;
+/* The best first. */
+#ifdef GG_HAS_X86_SETS
+#define GG_INSTRUCTION_SETS(X) X(avx512) X(avx2) X(baseline)
+#else
+#define GG_INSTRUCTION_SETS(X) X(baseline)
+#endif
 
 typedef struct gg_isa {
   const char *name;
   const gg_convert_loops *convert;
   const gg_map_loops *map;
   const gg_fold_loops *fold;
-  const gg_random_loops *random;
+  size_t index; /* in GG_INSTRUCTION_SETS */
 } gg_isa;
 
 /* The set in use, which is chosen when the library is loaded. */

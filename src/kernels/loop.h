@@ -75,7 +75,7 @@ GG_INLINE gg_span gg_dense_span(const void *data, gg_dtype dtype, int64_t column
 }
 
 /* Where the operand's items can be used as a dense array of `dtype`: in place, or in `buffer`. */
-GG_INLINE void *gg_tile_place(const gg_tile *tile, int operand, gg_dtype dtype, void *buffer) {
+GG_INLINE void *gg_tile_output(const gg_tile *tile, int operand, gg_dtype dtype, void *buffer) {
   gg_span own = gg_tile_span(tile, operand), dense = gg_dense_span(buffer, dtype, tile->columns);
   bool usable = tile->loop->dtypes[operand] == dtype && own.step == dense.step &&
                 (tile->rows == 1 || own.row_step == dense.row_step);
@@ -83,7 +83,7 @@ GG_INLINE void *gg_tile_place(const gg_tile *tile, int operand, gg_dtype dtype, 
 }
 
 GG_INLINE const void *gg_tile_read(const gg_tile *tile, int operand, gg_dtype dtype, void *buffer) {
-  if (gg_tile_place(tile, operand, dtype, buffer) != buffer) return tile->data[operand];
+  if (gg_tile_output(tile, operand, dtype, buffer) != buffer) return tile->data[operand];
   gg_span own = gg_tile_span(tile, operand), dense = gg_dense_span(buffer, dtype, tile->columns);
   gg_loops.convert->to[dtype](&dense, tile->loop->dtypes[operand], &own, tile->columns, tile->rows);
   return buffer;

@@ -26,7 +26,7 @@ static void map_range(void *context, int64_t begin, int64_t end) {
     for (size_t k = 0; k < job->count; k++)
       if (job->operands[k])
         inputs[k] = gg_tile_read(&tile, job->operands[k], job->arithmetic, &buffers[k]);
-    void *out = gg_tile_place(&tile, 0, job->arithmetic, &result);
+    void *out = gg_tile_output(&tile, 0, job->arithmetic, &result);
     job->apply(out, inputs, gg_tile_count(&tile));
     gg_tile_write(&tile, 0, job->arithmetic, out);
   }

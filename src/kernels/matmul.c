@@ -3,7 +3,7 @@
 #include <limits.h>
 #include <stdatomic.h>
 
-#include "ghostgpu_framework.h"
+#include "ghostgpu_internal.h"
 #include "kernels/tensor.h"
 
 /* A tile's side. Each item that is widened is then used about a thousand times. */

@@ -83,7 +83,7 @@ gg_status gg_submit_work(gg_target target, const gg_uses *uses, gg_work *work) {
   if (target.name) work->name = target.name;
   work->accesses = uses->accesses;
   work->access_count = uses->count;
-  return gg_launch_from(target.stream, work, NULL);
+  return gg_launch_with(target.stream, work, (gg_launch_options){.kind = uses->kind});
 }
 
 gg_status gg_check_axis(const gg_tensor *tensor, int axis) {

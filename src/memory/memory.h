@@ -4,6 +4,7 @@
 
 #include "base/tree.h"
 #include "device/device.h"
+#include "memory/allocations.h"
 
 typedef struct gg_sharing gg_sharing;
 
@@ -22,35 +23,39 @@ typedef struct gg_region {
   uint64_t charged; /* against the card's capacity */
   int place;        /* a device or GG_PINNED */
   gg_keeper keeper;
-  gg_sharing *sharing; /* set if another process may have it mapped, or owns it */
+  gg_sharing *sharing;      /* set if another process may have it mapped, or owns it */
+  gg_allocation allocation; /* if gg_malloc made it */
 } gg_region;
 
-/* Records memory that is mapped already. */
+/* The first records memory that is mapped already, and the second maps it. */
 gg_status gg_region_add(gg_region wanted);
+gg_status gg_region_map(gg_region wanted, void **out_address);
 
-/* The region that holds `address`, or NULL. */
+/* Forgets a region, which the caller unmaps. */
+void gg_region_remove(gg_region *region);
+
+/* The region that contains `address`; and that or else the next above it. NULL for none. */
 gg_region *gg_region_find(const void *address);
+gg_region *gg_region_from(const void *address);
 
-/* gg_malloc, for memory that only gg_region_release frees. */
-gg_status gg_region_allocate(int device, size_t size, void **out_address);
+/* Maps device memory, and charges it to the card. */
+gg_status gg_region_allocate(int device, size_t size, gg_keeper keeper, void **out_address);
 
 /* Device address space that is charged to the card piece by piece. */
 gg_status gg_region_reserve(int device, size_t size, void **out_address);
 gg_status gg_region_commit(void *address, size_t size);
-void gg_region_decommit(void *address, size_t size);
-
-/* gg_free for an address that is known to be good. It cannot fail, and reports no races. */
-void gg_region_release(void *address);
+void gg_region_uncharge(gg_region *region, uint64_t size);
 
 /* Grows whenever a region is freed. */
-uint64_t gg_region_release_count(void);
+uint64_t gg_region_free_count(void);
 
 /* ---- sharing.c ---- */
 
-/* Lends the range that starts a block. Each loan is ended by one gg_give_back, in any process. */
+/* Shares the range that starts a block with one receiver, who ends that by gg_give_back. */
 gg_status gg_region_share(const void *address, size_t size, gg_share *out_share);
-bool gg_region_is_lent(const void *address); /* for an address that has been shared */
-void gg_sharing_end(gg_sharing *sharing);    /* NULL is allowed */
+bool gg_region_has_receivers(const void *address); /* for an address that has been shared */
+bool gg_region_was_received(const gg_region *region);
+void gg_sharing_end(gg_sharing *sharing); /* NULL is allowed */
 
 /* One number that several processes see. */
 typedef struct gg_shared_page {

@@ -6,13 +6,13 @@
 #define MOST_KEPT (512 * GG_MIB)
 
 typedef struct chunk {
-  gg_node node;   /* by address when lent, by size when spare */
+  gg_node node;   /* by address when in use, by size when spare */
   gg_node by_age; /* when spare */
   void *base;
   size_t size;
 } chunk;
 
-static gg_tree lent, spare, ages;
+static gg_tree in_use, spare, ages;
 static size_t spare_bytes;
 static uint64_t use_count;
 
@@ -63,16 +63,16 @@ gg_status gg_scratch_alloc(size_t size, void **out_address) {
     take_spare(found);
   else
     GG_TRY(new_chunk(GG_MAX(size, 1), &found));
-  gg_tree_insert(&lent, &found->node, (gg_key){{(uintptr_t)found->base}});
+  gg_tree_insert(&in_use, &found->node, (gg_key){{(uintptr_t)found->base}});
   *out_address = found->base;
   return GG_OK;
 }
 
 bool gg_scratch_free(void *address) {
   GG_LOCKED;
-  chunk *found = gg_tree_at_least(&lent, (gg_key){{(uintptr_t)address}});
+  chunk *found = gg_tree_at_least(&in_use, (gg_key){{(uintptr_t)address}});
   if (!found || found->base != address) return false;
-  gg_tree_remove(&lent, &found->node);
+  gg_tree_remove(&in_use, &found->node);
   if (found->size > MOST_KEPT / 2) {
     drop(found);
     return true;

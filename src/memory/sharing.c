@@ -14,10 +14,10 @@
 enum { SHARE_VERSION = 1, BLOCK_ALIGNMENT = 512 };
 
 struct gg_sharing {
-  int file;          /* -1 for memory that was received */
-  uint64_t identity; /* of the file */
-  atomic_int *loans; /* all of the counts, or for received memory its own */
-  void *counts;      /* the mapping that holds them */
+  int file;              /* -1 for memory that was received */
+  uint64_t identity;     /* of the file */
+  atomic_int *receivers; /* all of the counts, or for received memory its own */
+  void *counts;          /* the mapping that holds them */
   size_t counts_size;
   bool moved[]; /* for each chunk */
 };
@@ -30,10 +30,10 @@ static gg_status create_sharing(gg_region *region) {
   size_t data = gg_round_up(region->size, CHUNK);
   gg_sharing *made = gg_host_calloc(1, sizeof *made + data / CHUNK);
   if (!made) return gg_fail_host("a sharing record");
-  made->counts_size = data / BLOCK_ALIGNMENT * sizeof *made->loans;
+  made->counts_size = data / BLOCK_ALIGNMENT * sizeof *made->receivers;
   made->file = gg_os_shared_create(data + made->counts_size, &made->identity);
   if (made->file >= 0) made->counts = gg_os_shared_map(made->file, data, made->counts_size, NULL);
-  made->loans = made->counts;
+  made->receivers = made->counts;
   if (made->counts) {
     region->sharing = made;
     return GG_OK;
@@ -43,9 +43,13 @@ static gg_status create_sharing(gg_region *region) {
   return refused();
 }
 
+bool gg_region_was_received(const gg_region *region) {
+  return region->sharing && region->sharing->file < 0;
+}
+
 gg_status gg_region_share(const void *address, size_t size, gg_share *out_share) {
   gg_region *region = gg_region_find(address);
-  if (!region || region->place < 0 || (region->sharing && region->sharing->file < 0))
+  if (!region || region->place < 0 || gg_region_was_received(region))
     return gg_fail(GG_ERR_STATE,
                    "Attempted to send CUDA tensor received from another process; this is not "
                    "currently supported. Consider cloning before sending.");
@@ -59,7 +63,7 @@ gg_status gg_region_share(const void *address, size_t size, gg_share *out_share)
       return refused();
     sharing->moved[at / CHUNK] = true;
   }
-  sharing->loans[offset / BLOCK_ALIGNMENT]++;
+  sharing->receivers[offset / BLOCK_ALIGNMENT]++;
   *out_share = (gg_share){.version = SHARE_VERSION,
                           .pid = getpid(),
                           .file = sharing->file,
@@ -67,20 +71,20 @@ gg_status gg_region_share(const void *address, size_t size, gg_share *out_share)
                           .offset = offset,
                           .size = size,
                           .count_at = gg_round_up(region->size, CHUNK) +
-                                      offset / BLOCK_ALIGNMENT * sizeof *sharing->loans};
+                                      offset / BLOCK_ALIGNMENT * sizeof *sharing->receivers};
   return GG_OK;
 }
 
-bool gg_region_is_lent(const void *address) {
+bool gg_region_has_receivers(const void *address) {
   const gg_region *region = gg_region_find(address);
   size_t offset = (size_t)((const char *)address - region->base);
-  return !gg_is_forked() && region->sharing->loans[offset / BLOCK_ALIGNMENT] > 0;
+  return !gg_is_forked() && region->sharing->receivers[offset / BLOCK_ALIGNMENT] > 0;
 }
 
 void gg_sharing_end(gg_sharing *sharing) {
   if (sharing && !gg_is_forked()) {
     if (sharing->file < 0)
-      (*sharing->loans)--;
+      (*sharing->receivers)--;
     else
       gg_os_shared_close(sharing->file);
     gg_os_unmap(sharing->counts, sharing->counts_size);
@@ -132,12 +136,6 @@ gg_status gg_receive(int device, const gg_share *share, void **out_address) {
   if (wanted.base) gg_os_unmap(wanted.base, wanted.size);
   gg_host_free(sharing);
   return status;
-}
-
-void gg_give_back(void *address) {
-  GG_LOCKED;
-  const gg_region *region = gg_region_find(address);
-  if (region && region->sharing && region->sharing->file < 0) gg_region_release(address);
 }
 
 gg_status gg_shared_page_open(const gg_share *share, gg_shared_page *out_page) {

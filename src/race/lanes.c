@@ -1,7 +1,6 @@
 #include <string.h>
 
 #include "race/race.h"
-#include "stream/stream.h"
 
 /* Both have room for every lane, so that only opening one can fail. */
 static GG_VECTOR(gg_lane *) busy, spare;
@@ -52,8 +51,10 @@ void gg_lane_close(gg_lane *lane) {
 }
 
 gg_status gg_lane_advance(gg_lane *lane) {
+  GG_ASSERT_LOCKED();
+  GG_ASSERT(lane->in_use && lane->done <= lane->tick);
   gg_clock *clock = &lane->clock;
-  size_t at = gg_clock_place(clock, lane);
+  size_t at = gg_clock_index(clock, lane);
   if (at == clock->count || clock->items[at].lane != lane) {
     if (!GG_RESERVE(*clock, clock->count + 1)) return gg_fail_host("a stream's clock");
     memmove(&clock->items[at + 1], &clock->items[at], (clock->count++ - at) * sizeof *clock->items);
@@ -100,6 +101,7 @@ gg_status gg_clock_join(gg_clock *into, const gg_clock *from) {
 }
 
 void gg_clock_complete(gg_clock *clock) {
+  GG_ASSERT_LOCKED();
   for (size_t i = 0; i < clock->count; i++)
     finish_up_to(clock->items[i].lane, clock->items[i].tick);
   drop_finished(clock);

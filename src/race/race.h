@@ -8,7 +8,7 @@
 #define GG_RACE_H
 
 #include "base/tree.h"
-#include "ghostgpu_framework.h"
+#include "ghostgpu_internal.h"
 #include "race/footprint.h"
 
 typedef struct gg_lane gg_lane;
@@ -27,6 +27,7 @@ typedef struct gg_use {
   gg_footprint bytes;
   uint64_t tick;
   unsigned mode;
+  gg_work_kind kind;
   const char *name;
   const gg_site *site;
   gg_lane *lane; /* NULL for the host */
@@ -68,7 +69,7 @@ gg_lane *const *gg_busy_lanes(size_t *out_count);
 uint64_t gg_current_tick(void);
 
 /* Where the lane's moment is, or would go. */
-static inline size_t gg_clock_place(const gg_clock *clock, const gg_lane *lane) {
+static inline size_t gg_clock_index(const gg_clock *clock, const gg_lane *lane) {
   size_t first = 0, end = clock->count;
   while (first < end) {
     size_t middle = first + (end - first) / 2;
@@ -81,7 +82,7 @@ static inline size_t gg_clock_place(const gg_clock *clock, const gg_lane *lane) 
 }
 
 static inline uint64_t gg_clock_at(const gg_clock *clock, const gg_lane *lane) {
-  size_t at = gg_clock_place(clock, lane);
+  size_t at = gg_clock_index(clock, lane);
   return at < clock->count && clock->items[at].lane == lane ? clock->items[at].tick : 0;
 }
 
@@ -93,7 +94,7 @@ void gg_clock_complete(gg_clock *clock);
 /* ---- shadow.c ---- */
 
 /* Checks the lane's latest launch against the other lanes, and remembers its accesses. */
-gg_status gg_race_track(gg_lane *lane, const gg_work *work, const gg_site *site);
+gg_status gg_race_track(gg_lane *lane, const gg_work *work, gg_launch_options options);
 
 /* Drops the uses of a range that `clock` comes after; with NULL, all of them. */
 void gg_race_forget(const void *address, size_t size, const gg_clock *clock);
@@ -107,10 +108,25 @@ void gg_guard_close(gg_lane *lane, uint64_t tick, const gg_work *work, const gg_
 void gg_guard_forget(uintptr_t begin, uintptr_t end);
 void gg_guard_retire(void);
 
+/* ---- deferred.c: these may let go of the lock ---- */
+
+/* Says that the lane's latest launch goes on until gg_deferred_end. */
+gg_status gg_deferred_add(const gg_lane *lane, const gg_work *work, uint64_t ticket);
+
+/* Each waits for deferred work: that whose memory `work` needs, that before `clock`, and all. */
+gg_status gg_deferred_make_way(const gg_work *work);
+gg_status gg_deferred_wait(const gg_clock *clock);
+gg_status gg_deferred_drain(int device);
+
+bool gg_deferred_precedes(const gg_clock *clock);
+bool gg_deferred_uses(const void *base, size_t size);
+
+/* Unmaps the range, now or when no deferred work is left. */
+void gg_deferred_unmap(void *base, size_t size);
+
 /* ---- report.c ---- */
 
 gg_race_mode gg_races_mode(void);
-const gg_site *gg_site_of(gg_site_kind kind);
 
 /* Prints the race, or keeps it for gg_races_check. */
 void gg_race_report(const gg_use *earlier, const gg_use *later);

@@ -2,13 +2,13 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "memory/allocations.h"
 #include "race/race.h"
 #include "timeline/timeline.h"
 
 enum { UNREAD = -1, MOST_REPORTS = 1000 };
 
 static int mode = UNREAD;
-static const gg_site *(*site_hook)(gg_site_kind kind);
 static char waiting[GG_MESSAGE_SIZE]; /* the first race that has not been raised */
 
 /* Two races are the same if their lines are, or without lines, their operations. */
@@ -44,13 +44,6 @@ gg_status gg_races_check(void) {
   *waiting = '\0';
   return GG_ERR_RACE;
 }
-
-void gg_set_site_hook(const gg_site *(*hook)(gg_site_kind kind)) {
-  GG_LOCKED;
-  site_hook = hook;
-}
-
-const gg_site *gg_site_of(gg_site_kind kind) { return site_hook ? site_hook(kind) : NULL; }
 
 static const void *identity(const gg_use *use) {
   return use->site ? (const void *)use->site : use->name;
@@ -88,11 +81,9 @@ static void describe(char *text, const char *label, const gg_use *use) {
 
 /* Whether the block was freed after `earlier` used it on a stream other than its own. */
 static bool was_reused(const gg_use *earlier, const gg_use *later) {
-  uintptr_t owner;
-  uint64_t born;
   uintptr_t shared = GG_MAX(earlier->bytes.begin, later->bytes.begin);
-  return gg_cache_block_at(shared, &owner, &born) && born >= earlier->tick &&
-         owner != earlier->lane->handle;
+  const gg_allocation *block = gg_allocation_at((void *)shared);
+  return block && block->born >= earlier->tick && block->stream != earlier->lane->handle;
 }
 
 static void compose(char *text, const gg_use *earlier, const gg_use *later) {
@@ -105,7 +96,7 @@ static void compose(char *text, const gg_use *earlier, const gg_use *later) {
               "between the two, call synchronize() on the copy's stream or on an event recorded "
               "after it, or torch.cuda.synchronize(%d)",
               earlier->lane->device);
-  } else if (!strncmp(earlier->name, "c10d::", strlen("c10d::"))) {
+  } else if (earlier->kind == GG_COMMUNICATES) {
     what = "a collective's tensor is used before the collective has ended";
     gg_append(fix, sizeof fix, "between the two, call wait() on the work that it returned");
   } else if (was_reused(earlier, later)) {

@@ -128,7 +128,7 @@ static gg_status check_against(gg_lane *other, const gg_use *use) {
   return GG_OK;
 }
 
-gg_status gg_race_track(gg_lane *lane, const gg_work *work, const gg_site *site) {
+gg_status gg_race_track(gg_lane *lane, const gg_work *work, gg_launch_options options) {
   gg_shadow *shadow = &lane->shadow;
   size_t busy_count;
   gg_lane *const *busy = gg_busy_lanes(&busy_count);
@@ -142,7 +142,8 @@ gg_status gg_race_track(gg_lane *lane, const gg_work *work, const gg_site *site)
     use->tick = lane->tick;
     use->mode = work->accesses[i].mode;
     use->name = work->name;
-    use->site = site;
+    use->kind = options.kind;
+    use->site = options.site;
     use->lane = lane;
     shadow->log.count++;
     const uintptr_t begin = use->bytes.begin, end = use->bytes.end;
@@ -167,6 +168,7 @@ static void forget_up_to(gg_lane *lane, uint64_t tick, uintptr_t begin, uintptr_
 }
 
 void gg_race_forget(const void *address, size_t size, const gg_clock *clock) {
+  GG_ASSERT_LOCKED();
   uintptr_t begin = (uintptr_t)address, end = begin + size;
   if (clock) {
     for (size_t i = 0; i < clock->count; i++)

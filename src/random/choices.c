@@ -3,7 +3,7 @@
 #include <math.h>
 #include <stdatomic.h>
 
-#include "ghostgpu_framework.h"
+#include "ghostgpu_internal.h"
 #include "random/random.h"
 
 /* A card's grid has this many rows; further ones go round again, with the threads' next call. */

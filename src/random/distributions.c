@@ -1,8 +1,8 @@
 /* Tensors of independent draws from one distribution. */
 #include <math.h>
 
-#include "cache/cache.h"
 #include "random/random.h"
+#include "random/version.h"
 
 enum { FIRST_WITH_FINE_EXPONENTIAL = 216 };
 
@@ -55,7 +55,7 @@ gg_status gg_random(gg_target target, gg_generator *generator, gg_distribution d
                       .a = a,
                       .b = b};
   if (distribution == GG_EXPONENTIAL && !is_double &&
-      gg_torch_release() >= FIRST_WITH_FINE_EXPONENTIAL)
+      gg_torch_version() >= FIRST_WITH_FINE_EXPONENTIAL)
     recipe.kind = GG_FINE_EXPONENTIAL;
   return fill(target, &uses, generator, out, recipe);
 }

@@ -34,9 +34,9 @@ typedef struct drawing {
 static void call_block(const drawing *d, int64_t call, int64_t thread, int rows, int64_t count,
                        gg_values *out) {
   gg_words words;
-  gg_loops.random->philox(&words, d->state.seed, d->state.offset / 4 + (uint64_t)call,
-                          (uint64_t)thread, count);
-  gg_loops.random->cook(out, d->recipe, &words, rows, count);
+  gg_random_loops_in_use()->philox(&words, d->state.seed, d->state.offset / 4 + (uint64_t)call,
+                                   (uint64_t)thread, count);
+  gg_random_loops_in_use()->cook(out, d->recipe, &words, rows, count);
 }
 
 static void draw_apart(const drawing *d, int64_t pass, int64_t thread) {
@@ -62,7 +62,7 @@ static void draw_neighbours(const drawing *d, int64_t pass, int64_t thread) {
   const int64_t count = divide_up(items, width);
   for (int call = 0; call < calls; call++)
     call_block(d, pass * calls + call, thread, GG_MIN(width, 4), count, &values[call]);
-  gg_loops.random->interleave(in_order, values, width, count);
+  gg_random_loops_in_use()->interleave(in_order, values, width, count);
   d->take(d->context, first, in_order, items);
 }
 
@@ -137,7 +137,7 @@ static void *keep_job(void *context) {
   const gg_drawer *job = context;
   void *kept = gg_host_calloc(1, job->job_size);
   if (!kept) return NULL;
-  gg_generator_hold(job->generator);
+  gg_generator_keep(job->generator);
   return memcpy(kept, job, job->job_size);
 }
 

@@ -29,9 +29,9 @@ gg_status gg_generator_create(uint64_t seed, gg_generator **out_generator) {
   return GG_OK;
 }
 
-void gg_generator_hold(gg_generator *generator) {
+void gg_generator_keep(gg_generator *generator) {
   GG_LOCKED;
-  generator->handle.holds++;
+  generator->handle.uses++;
 }
 
 void gg_generator_drop(gg_generator *generator) {

@@ -2,8 +2,8 @@
  * float32 numbers whatever the dtype. */
 #include <stdatomic.h>
 
-#include "cache/cache.h"
 #include "random/random.h"
+#include "random/version.h"
 
 enum { FIRST_TO_STEP_PAST_WIDE_DROPOUT = 216 };
 enum { OUT, IN, MASK }; /* the loop's operands */
@@ -43,7 +43,7 @@ static void map_into_output(const mask_run *run, const gg_tile *tile, gg_op op,
                             const void *const *inputs) {
   const gg_dtype arithmetic = run->job->arithmetic;
   gg_buffer buffer;
-  void *out = gg_tile_place(tile, OUT, arithmetic, &buffer);
+  void *out = gg_tile_output(tile, OUT, arithmetic, &buffer);
   gg_map_loop_of(op, arithmetic)(out, inputs, gg_tile_count(tile));
   gg_tile_write(tile, OUT, arithmetic, out);
 }
@@ -67,7 +67,7 @@ static gg_status run_dropout(void *context) {
   gg_grid grid = gg_grid_for(job->loop.count, job->drawer.most_threads);
   grid.width = job->width;
   /* Older releases step as if a thread took four words at a time, also when it takes eight. */
-  const bool steps_wide = job->width == 8 && gg_torch_release() >= FIRST_TO_STEP_PAST_WIDE_DROPOUT;
+  const bool steps_wide = job->width == 8 && gg_torch_version() >= FIRST_TO_STEP_PAST_WIDE_DROPOUT;
   const uint64_t words = steps_wide ? 2 * gg_grid_words(&grid, 8) : gg_grid_words(&grid, 4);
   gg_draw(gg_generator_take(job->drawer.generator, words), &grid, &recipe, take_draws, &run);
   return GG_OK;

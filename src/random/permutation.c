@@ -1,7 +1,7 @@
 /* A card permutes by sorting on random keys, and then shuffling each run of equal ones. */
 #include <math.h>
 
-#include "ghostgpu_framework.h"
+#include "ghostgpu_internal.h"
 #include "random/random.h"
 
 typedef struct permutation_job {

@@ -34,7 +34,7 @@ typedef struct gg_recipe {
   uint64_t low, span;
 } gg_recipe;
 
-struct gg_random_loops {
+typedef struct gg_random_loops {
   /* Call number `call` of `count` threads from `thread`, which is a multiple of GG_BLOCK. */
   void (*philox)(gg_words *out, uint64_t seed, uint64_t call, uint64_t thread, int64_t count);
   /* Fills at least the first `rows` rows of `count` columns. */
@@ -42,7 +42,10 @@ struct gg_random_loops {
                int64_t count);
   /* Puts each thread's `width` float32 values side by side; the fifth starts the second call. */
   void (*interleave)(float *out, const gg_values *calls, int width, int64_t count);
-};
+} gg_random_loops;
+
+/* Those of the instruction set that the kernels use. */
+const gg_random_loops *gg_random_loops_in_use(void);
 
 /* Takes the values for `count` items from `position` on. Called from several threads at once. */
 typedef void gg_taker(void *context, int64_t position, const void *values, int64_t count);
@@ -69,7 +72,7 @@ gg_status gg_generator_check(const gg_generator *generator);
 gg_generator_state gg_generator_take(gg_generator *generator, uint64_t words);
 uint64_t gg_generator_progress(gg_generator *generator); /* since the latest replay began */
 void gg_generator_seek(gg_generator *generator, uint64_t progress);
-void gg_generator_hold(gg_generator *generator);
+void gg_generator_keep(gg_generator *generator);
 void gg_generator_drop(gg_generator *generator);
 
 /* The first member of every job that draws. */

@@ -1,7 +1,7 @@
 /* Saving and restoring a generator during a capture, as checkpointing does. There PyTorch counts
  * offsets from the start of each replay. Recorded work draws only when it is replayed, so a saved
  * offset is a mark: the number of a slot that each replay fills. */
-#include "ghostgpu_framework.h"
+#include "ghostgpu_internal.h"
 #include "random/random.h"
 
 #define FIRST_MARK ((uint64_t)1 << 62)

@@ -19,7 +19,7 @@ gg_status gg_event_create(gg_event **out_event) {
 
 static void *keep_event(void *event) {
   GG_LOCKED;
-  ((gg_event *)event)->handle.holds++;
+  ((gg_event *)event)->handle.uses++;
   return event;
 }
 
@@ -128,7 +128,7 @@ static gg_status await(gg_stream *stream, void *awaited) {
   GG_TRY(gg_stream_lane(stream, &lane));
   uint64_t time = time_of(event);
   if (!stream->capture) stream->busy_until = GG_MAX(stream->busy_until, time);
-  if (event->stream) gg_timeline_wait(event->stream, stream);
+  if (event->stream) gg_record_wait(event->stream, stream);
   return gg_clock_join(&lane->clock, &event->clock);
 }
 
@@ -158,7 +158,7 @@ static gg_status prepare_to_ask(const gg_event *event) {
 gg_status gg_event_synchronize(gg_event *event) {
   GG_LOCKED;
   GG_TRY(prepare_to_ask(event));
-  if (event->stream) gg_timeline_wait(event->stream, NULL);
+  if (event->stream) gg_record_wait(event->stream, NULL);
   return gg_host_wait(&event->clock, time_of(event));
 }
 

@@ -72,8 +72,8 @@ gg_status gg_graph_add(gg_graph *graph, gg_graph_node node) {
   return GG_OK;
 }
 
-/* The graph's contents if that was the last hold, and else an empty graph. */
-static gg_graph drop_hold(gg_graph *graph) {
+/* The graph's contents if that was the last use, and else an empty graph. */
+static gg_graph drop_use(gg_graph *graph) {
   GG_LOCKED;
   if (!gg_handle_drop(&spare, &graph->handle)) return (gg_graph){0};
   gg_graph contents = *graph;
@@ -83,7 +83,7 @@ static gg_graph drop_hold(gg_graph *graph) {
 
 /* Without the lock, because `release` is the embedder's code. */
 static void let_go(gg_graph *graph) {
-  gg_graph contents = drop_hold(graph);
+  gg_graph contents = drop_use(graph);
   GG_ASSERT(!contents.nodes.count || !gg_lock_is_held());
   for (size_t i = 0; i < contents.nodes.count; i++) {
     const gg_graph_node *node = &contents.nodes.items[i];
@@ -113,21 +113,21 @@ static gg_status check_launchable(gg_graph *graph, gg_stream *stream) {
   if (stream->capture)
     return gg_capture_spoil(stream->capture, GG_ERR_CAPTURE_UNSUPPORTED,
                             "a graph was replayed during a capture");
-  if (graph->checked_at == gg_region_release_count()) return GG_OK;
+  if (graph->checked_at == gg_region_free_count()) return GG_OK;
   for (size_t i = 0; i < graph->addresses.count; i++)
     if (!gg_region_find(graph->addresses.items[i]))
       return gg_make_sticky(gg_fail(
           GG_ERR_ILLEGAL_ADDRESS,
           "the graph uses memory at %p that has been freed. Keep its inputs alive as long as it is",
           graph->addresses.items[i]));
-  graph->checked_at = gg_region_release_count();
+  graph->checked_at = gg_region_free_count();
   return GG_OK;
 }
 
 static gg_status begin_launch(gg_graph *graph, gg_stream *stream, const gg_site **out_site) {
   GG_LOCKED;
   GG_TRY(check_launchable(graph, stream));
-  graph->handle.holds++;
+  graph->handle.uses++;
   replay_count++;
   *out_site = gg_races_mode() == GG_RACES_OFF ? NULL : gg_site_of(GG_SITE_LATEST);
   return GG_OK;
@@ -139,8 +139,9 @@ gg_status gg_graph_launch(gg_graph *graph, gg_stream *stream) {
   gg_status status = GG_OK;
   for (size_t i = 0; status == GG_OK && i < graph->nodes.count; i++) {
     const gg_graph_node *node = &graph->nodes.items[i];
-    status = node->control ? node->control(stream, node->work.context)
-                           : gg_launch_from(stream, &node->work, site);
+    status = node->control
+                 ? node->control(stream, node->work.context)
+                 : gg_launch_with(stream, &node->work, (gg_launch_options){node->kind, site});
   }
   let_go(graph);
   return status;

@@ -1,33 +1,9 @@
 /* The one path that all work takes. */
-#include <stdio.h>
 #include <string.h>
 
 #include "memory/memory.h"
 #include "stream/stream.h"
 #include "timeline/timeline.h"
-
-static gg_status sticky;
-static char sticky_message[GG_MESSAGE_SIZE];
-
-gg_status gg_check_sticky(void) {
-  return sticky == GG_OK ? GG_OK : gg_fail(sticky, "%s", sticky_message);
-}
-
-gg_status gg_make_sticky(gg_status status) {
-  GG_LOCKED;
-  if (sticky == GG_OK) {
-    sticky = status;
-    snprintf(sticky_message, sizeof sticky_message, "%s", gg_last_error());
-  }
-  return status;
-}
-
-bool gg_clear_sticky(void) {
-  GG_LOCKED;
-  bool had = sticky != GG_OK;
-  sticky = GG_OK;
-  return had;
-}
 
 gg_status gg_work_failed(const char *message) {
   return gg_fail(GG_ERR_WORK, "%s", message ? message : "the work failed");
@@ -39,54 +15,60 @@ static bool uses_pinned_memory(const gg_work *work) {
   return false;
 }
 
-typedef struct admission {
+typedef struct launch {
+  gg_launch_options options;
   gg_lane *lane;
   uint64_t tick, event;
   unsigned fate; /* in a dry run */
-  const gg_site *site;
   bool captured, guarded;
-} admission;
+} launch;
 
-static gg_status admit(gg_stream *stream, const gg_work *work, admission *out) {
+static gg_status check_races(const gg_work *work, launch *l) {
+  if (!l->options.site) l->options.site = gg_site_of(GG_SITE_LATEST);
+  GG_TRY(gg_race_track(l->lane, work, l->options));
+  GG_TRY(gg_races_check());
+  l->guarded = !l->captured && uses_pinned_memory(work);
+  if (l->guarded) gg_guard_open(work);
+  return GG_OK;
+}
+
+/* All that comes before the work runs. */
+static gg_status begin(gg_stream *stream, const gg_work *work, launch *l) {
   GG_LOCKED;
   GG_TRY(gg_stream_check(stream));
   GG_TRY(gg_check_sticky());
   if (!stream->capture) GG_TRY(gg_deferred_make_way(work));
-  GG_TRY(gg_stream_lane(stream, &out->lane));
-  out->captured = stream->capture != NULL;
-  if (gg_is_dry() && !out->captured) out->fate = gg_dry_admit(work);
-  if (!out->captured && !(out->fate & GG_SKIPPED))
+  GG_TRY(gg_stream_lane(stream, &l->lane));
+  l->captured = stream->capture != NULL;
+  if (gg_is_dry() && !l->captured) l->fate = gg_dry_launch(work);
+  if (!l->captured && !(l->fate & GG_SKIPPED))
     GG_TRY(gg_host_check_writes(work->accesses, work->access_count));
-  GG_TRY(gg_lane_advance(out->lane));
-  out->tick = out->lane->tick;
-
-  if (gg_races_mode() != GG_RACES_OFF) {
-    if (!out->site) out->site = gg_site_of(GG_SITE_LATEST);
-    GG_TRY(gg_race_track(out->lane, work, out->site));
-    GG_TRY(gg_races_check());
-    out->guarded = !out->captured && uses_pinned_memory(work);
-    if (out->guarded) gg_guard_open(work);
-  }
-  if (gg_recording & GG_RECORD_USAGE) gg_usage_observe(work);
-  if (gg_recording && !out->captured)
-    out->event = gg_timeline_begin(stream, work->name, out->site, out->fate & GG_SKIPPED);
-  if (!out->captured) return GG_OK;
-  return gg_graph_add(stream->capture->graph, (gg_graph_node){.work = *work});
+  GG_TRY(gg_lane_advance(l->lane));
+  l->tick = l->lane->tick;
+  if (gg_races_mode() != GG_RACES_OFF) GG_TRY(check_races(work, l));
+  if (gg_recording & GG_RECORD_USAGE) gg_usage_observe(work, l->options.kind);
+  if (l->captured)
+    return gg_graph_add(stream->capture->graph, (gg_graph_node){*work, l->options.kind});
+  if (gg_recording)
+    l->event = gg_timeline_begin(gg_track_of(stream), work->name, l->options, l->fate & GG_SKIPPED);
+  return GG_OK;
 }
 
-gg_status gg_launch_from(gg_stream *stream, const gg_work *work, const gg_site *site) {
-  admission admitted = {.site = site};
-  GG_TRY(admit(stream, work, &admitted));
-  if (admitted.captured) return GG_OK;
+static void finish(const gg_work *work, const launch *l) {
+  GG_LOCKED;
+  if (l->event) gg_timeline_finish(l->event);
+  if (l->guarded) gg_guard_close(l->lane, l->tick, work, l->options.site);
+}
+
+gg_status gg_launch_with(gg_stream *stream, const gg_work *work, gg_launch_options options) {
+  launch l = {options};
+  GG_TRY(begin(stream, work, &l));
+  if (l.captured) return GG_OK;
   GG_ASSERT(!gg_lock_is_held());
-  gg_status status = admitted.fate & GG_SKIPPED ? GG_OK : work->run(work->context);
-  if (admitted.guarded || admitted.event) {
-    GG_LOCKED;
-    if (admitted.event) gg_timeline_finish(admitted.event);
-    if (admitted.guarded) gg_guard_close(admitted.lane, admitted.tick, work, admitted.site);
-  }
+  gg_status status = l.fate & GG_SKIPPED ? GG_OK : work->run(work->context);
+  if (l.guarded || l.event) finish(work, &l);
   /* An assertion about values that are not real says nothing about the program. */
-  if (admitted.fate && status == GG_ERR_DEVICE_ASSERT) return GG_OK;
+  if (l.fate && status == GG_ERR_DEVICE_ASSERT) return GG_OK;
   bool sticks = status == GG_ERR_DEVICE_ASSERT || status == GG_ERR_ILLEGAL_ADDRESS;
   if (!sticks) return status;
   const char *why = gg_last_error();
@@ -131,5 +113,13 @@ gg_status gg_launch(gg_stream *stream, const gg_work *work) {
           "access %zu of %s has a negative or missing rank, size or stride, or runs past "
           "the last address",
           i, work->name);
-  return gg_launch_from(stream, work, NULL);
+  return gg_launch_with(stream, work, (gg_launch_options){0});
+}
+
+gg_status gg_defer(gg_stream *stream, const gg_work *work, uint64_t ticket) {
+  GG_LOCKED;
+  gg_lane *lane;
+  GG_TRY(gg_stream_check(stream));
+  GG_TRY(gg_stream_lane(stream, &lane));
+  return gg_deferred_add(lane, work, ticket);
 }

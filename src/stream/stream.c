@@ -150,6 +150,7 @@ static gg_status follow_blocking_streams(int device) {
 }
 
 gg_status gg_stream_lane(gg_stream *stream, gg_lane **out_lane) {
+  GG_ASSERT_LOCKED();
   if (stream->capture) {
     *out_lane = stream->capture_lane;
     return gg_capture_check(stream->capture);
@@ -163,7 +164,13 @@ gg_status gg_stream_lane(gg_stream *stream, gg_lane **out_lane) {
   return follow(stream, &defaults[stream->device]);
 }
 
+void gg_record_wait(const gg_stream *awaited, const gg_stream *waiting) {
+  if (gg_recording && awaited != waiting)
+    gg_timeline_wait(gg_track_of(awaited), waiting ? gg_track_of(waiting) : (gg_track){-1});
+}
+
 gg_status gg_host_wait(gg_clock *clock, uint64_t deadline) {
+  GG_ASSERT_LOCKED();
   if (clock) GG_TRY(gg_deferred_wait(clock));
   if (clock) gg_clock_complete(clock);
   if (deadline) {
@@ -186,7 +193,7 @@ gg_status gg_stream_synchronize(gg_stream *stream) {
   GG_LOCKED;
   gg_lane *lane;
   GG_TRY(prepare_to_wait(stream, "the host waited for a stream during a capture", &lane));
-  gg_timeline_wait(stream, NULL);
+  gg_record_wait(stream, NULL);
   return gg_host_wait(&lane->clock, stream->busy_until);
 }
 
@@ -211,7 +218,7 @@ gg_status gg_device_synchronize(int device) {
   GG_LOCKED;
   GG_TRY(gg_device_activate(device));
   GG_TRY(gg_capture_permit(device, "the host waited for the device during a capture"));
-  gg_timeline_wait(&defaults[device], NULL);
+  gg_record_wait(&defaults[device], NULL);
   GG_TRY(gg_deferred_drain(device));
   gg_device_drain(device);
   uint64_t deadline = on_device[device].busy_until;

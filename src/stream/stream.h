@@ -7,6 +7,7 @@
 #include "base/handles.h"
 #include "memory/memory.h"
 #include "race/race.h"
+#include "timeline/timeline.h"
 
 typedef struct gg_capture gg_capture;
 
@@ -32,7 +33,7 @@ struct gg_stream {
 };
 
 struct gg_event {
-  gg_handle handle; /* each graph node that uses it has a hold */
+  gg_handle handle; /* each graph node that uses it has a use */
   bool recorded, external;
   uint64_t capture; /* the capture that it was last recorded in, or 0 */
   uint64_t time;
@@ -43,15 +44,16 @@ struct gg_event {
 
 typedef struct gg_graph_node {
   gg_work work; /* with its own context and accesses */
+  gg_work_kind kind;
   bool owns_context;
   /* Set for a node that acts on the stream itself, in place of `work.run`. */
   gg_status (*control)(gg_stream *stream, void *context);
 } gg_graph_node;
 
 struct gg_graph {
-  gg_handle handle; /* each launch in progress has a hold */
+  gg_handle handle; /* each launch in progress has a use */
   GG_VECTOR(gg_graph_node) nodes;
-  uint64_t checked_at; /* gg_region_release_count() when its memory was last known to be there */
+  uint64_t checked_at; /* gg_region_free_count() when its memory was last known to be there */
   GG_VECTOR(const void *) addresses;
 };
 
@@ -79,32 +81,22 @@ const gg_clock *gg_stream_clock(const gg_stream *stream);
 /* Counts all of the device's work as finished, without waiting for delays. */
 void gg_device_drain(int device);
 
+/* For the timeline. `waiting` is NULL for the host. */
+void gg_record_wait(const gg_stream *awaited, const gg_stream *waiting);
+
+static inline gg_track gg_track_of(const gg_stream *stream) {
+  return (gg_track){stream->device, gg_stream_handle(stream)};
+}
+
 /* The host waits for `clock` and `deadline`, and then reports any race. */
 gg_status gg_host_wait(gg_clock *clock, uint64_t deadline);
 
-/* ---- launch.c ---- */
+/* ---- sticky.c ---- */
 
 gg_status gg_check_sticky(void);
 
 /* Makes the last failure stick, and returns it. */
 gg_status gg_make_sticky(gg_status status);
-
-/* gg_launch, for work that is known to be well formed. `site` may be NULL. Call it without the
- * lock. */
-gg_status gg_launch_from(gg_stream *stream, const gg_work *work, const gg_site *site);
-
-/* ---- deferred.c: these may let go of the lock ---- */
-
-/* Each waits for deferred work: that whose memory `work` needs, that before `clock`, and all. */
-gg_status gg_deferred_make_way(const gg_work *work);
-gg_status gg_deferred_wait(const gg_clock *clock);
-gg_status gg_deferred_drain(int device);
-
-bool gg_deferred_precedes(const gg_clock *clock);
-bool gg_deferred_uses(const void *base, size_t size);
-
-/* Unmaps the range, now or when no deferred work is left. */
-void gg_deferred_unmap(void *base, size_t size);
 
 /* ---- capture.c ---- */
 

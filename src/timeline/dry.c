@@ -5,7 +5,6 @@
 #include <string.h>
 
 #include "base/os.h"
-#include "race/race.h"
 #include "timeline/timeline.h"
 
 #define HOST_ALLOWANCE (256 * GG_MIB)
@@ -13,7 +12,7 @@ enum { DOUBT_KINDS = GG_DOUBT_REAL + 1 };
 
 static bool dry;
 static uint64_t skip_count, filled_on_host;
-static gg_doubt doubts[DOUBT_KINDS * GG_MOST_DOUBTS];
+static gg_doubt doubts[DOUBT_KINDS * GG_MAX_DOUBTS];
 static size_t doubt_count;
 
 void gg_dry_start(void) {
@@ -24,7 +23,7 @@ void gg_dry_start(void) {
 
 bool gg_is_dry(void) { return dry; }
 
-size_t gg_dry_limit(void) { return GG_SMALL_LIMIT; }
+size_t gg_dry_limit(void) { return GG_DRY_LIMIT; }
 
 uint64_t gg_dry_skip_count(void) {
   GG_LOCKED;
@@ -53,15 +52,15 @@ void gg_dry_blank(void *memory, size_t size) {
 static bool is_large(const gg_access *access) {
   size_t bytes = access->item_size;
   for (int i = 0; i < access->rank; i++) bytes *= (size_t)access->sizes[i];
-  return bytes > GG_SMALL_LIMIT;
+  return bytes > GG_DRY_LIMIT;
 }
 
 static unsigned judge(const gg_access *access) {
   unsigned fate = access->mode & (GG_UNREAL | GG_SKIPPED);
   if (!gg_access_span(access)) return fate;
-  const gg_block *block = gg_block_holding((uintptr_t)access->address);
-  bool in_large_block = block && block->requested > GG_SMALL_LIMIT;
-  if (in_large_block || (block && block->notes.is_unreal)) fate |= GG_UNREAL;
+  const gg_allocation *block = gg_allocation_from(GG_FROM_CACHE, access->address);
+  bool in_large_block = block && block->requested > GG_DRY_LIMIT;
+  if (in_large_block || (block && block->is_unreal)) fate |= GG_UNREAL;
   if (in_large_block && access->mode & GG_WRITE) fate |= GG_SKIPPED;
   if (is_large(access) && !(access->mode & GG_INDEXED)) fate |= GG_SKIPPED;
   return fate;
@@ -74,37 +73,42 @@ unsigned gg_dry_judge(const gg_access *accesses, size_t count) {
   return fate ? fate | GG_UNREAL : 0;
 }
 
-unsigned gg_dry_admit(const gg_work *work) {
+unsigned gg_dry_launch(const gg_work *work) {
   unsigned fate = gg_dry_judge(work->accesses, work->access_count);
   if (fate & GG_SKIPPED) count_skip();
   for (size_t i = 0; i < work->access_count; i++) {
     const gg_access *access = &work->accesses[i];
-    gg_block *block = gg_block_holding((uintptr_t)access->address);
+    gg_allocation *block = gg_allocation_from(GG_FROM_CACHE, access->address);
     if (!block || !(access->mode & GG_WRITE) || !gg_access_span(access)) continue;
-    if (fate && !block->notes.is_written && block->requested <= GG_SMALL_LIMIT)
+    if (fate && !block->is_written && block->requested <= GG_DRY_LIMIT)
       memset(block->address, 0, block->requested);
-    block->notes.is_written = true;
-    block->notes.is_unreal |= fate != 0;
+    block->is_written = true;
+    block->is_unreal |= fate != 0;
   }
   return fate;
 }
 
 bool gg_dry_skips_on_host(size_t size, bool is_weight) {
   GG_LOCKED;
-  if (!dry || size <= GG_SMALL_LIMIT) return false;
+  if (!dry || size <= GG_DRY_LIMIT) return false;
   bool skips = is_weight || filled_on_host + size > HOST_ALLOWANCE;
   if (skips) count_skip();
   filled_on_host += skips ? 0 : size;
   return skips;
 }
 
+static _Thread_local bool is_saving;
+
+void gg_dry_set_saving(bool saving) { is_saving = saving; }
+
 void gg_dry_doubt(gg_doubt_kind kind, const char *name) {
+  if (is_saving) return;
   GG_LOCKED;
   const gg_site *site = gg_site_of(GG_SITE_LATEST);
   size_t alike = 0;
   for (size_t i = 0; i < doubt_count; i++) {
     if (doubts[i].kind != kind) continue;
-    if (doubts[i].site == site || ++alike == GG_MOST_DOUBTS) return;
+    if (doubts[i].site == site || ++alike == GG_MAX_DOUBTS) return;
   }
   if ((unsigned)kind < DOUBT_KINDS) doubts[doubt_count++] = (gg_doubt){kind, name, site};
 }

@@ -11,7 +11,7 @@ static _Thread_local uint64_t pushed[DEEPEST];
 static _Thread_local int depth;
 
 gg_status gg_ranges_start(void) {
-  if (!ring) ring = gg_host_calloc(GG_MOST_RANGES, sizeof *ring);
+  if (!ring) ring = gg_host_calloc(GG_MAX_RANGES, sizeof *ring);
   return ring ? GG_OK : gg_fail_host("the timeline");
 }
 
@@ -26,7 +26,7 @@ static uint64_t open_range(const char *name, bool in_thread, bool is_mark) {
   GG_LOCKED;
   uint64_t id = ++last_id;
   if (!ring) return id;
-  gg_range *range = &ring[id % GG_MOST_RANGES];
+  gg_range *range = &ring[id % GG_MAX_RANGES];
   *range = (gg_range){id, gg_timeline_now(), 0, in_thread ? own_thread() : ANY_THREAD, is_mark};
   snprintf(range->name, sizeof range->name, "%s", name ? name : "");
   return id;
@@ -38,7 +38,7 @@ uint64_t gg_range_start(const char *name) { return open_range(name, false, false
 
 void gg_range_end(uint64_t id) {
   GG_LOCKED;
-  gg_range *range = ring ? &ring[id % GG_MOST_RANGES] : NULL;
+  gg_range *range = ring ? &ring[id % GG_MAX_RANGES] : NULL;
   if (range && range->id == id && !range->end) range->end = gg_timeline_now();
 }
 
@@ -54,11 +54,11 @@ int gg_range_pop(void) {
 }
 
 gg_status gg_ranges_take(gg_timeline *timeline) {
-  size_t kept = ring ? GG_MIN(last_id, GG_MOST_RANGES) : 0;
+  size_t kept = ring ? GG_MIN(last_id, GG_MAX_RANGES) : 0;
   timeline->ranges = gg_host_calloc(kept + 1, sizeof *ring);
   if (!timeline->ranges) return gg_fail_host("the timeline");
   for (size_t i = 0; i < kept; i++) {
-    const gg_range *range = &ring[(last_id - kept + 1 + i) % GG_MOST_RANGES];
+    const gg_range *range = &ring[(last_id - kept + 1 + i) % GG_MAX_RANGES];
     if (range->id) timeline->ranges[timeline->range_count++] = *range;
   }
   timeline->ranges_dropped = last_id - timeline->range_count;

@@ -5,7 +5,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "race/race.h"
 #include "timeline/timeline.h"
 
 #define LEAST_CONVOLUTION_MARGIN (128 * GG_MIB)
@@ -24,7 +23,7 @@ typedef struct record {
   uint64_t stretch; /* changes for each pair of samples */
   gg_tree lines;
   int64_t convolution_margin;
-  int64_t saved_scores[GG_MOST_VERDICTS], attention_margins[GG_MOST_VERDICTS];
+  int64_t saved_scores[GG_MAX_VERDICTS], attention_margins[GG_MAX_VERDICTS];
 } record;
 
 static record *records[GG_MAX_DEVICES];
@@ -60,7 +59,7 @@ static const gg_sample *fuller(const gg_sample *a, const gg_sample *b) {
 static void add_sample(record *usage) {
   gg_sample *samples = usage->kept.samples;
   size_t *count = &usage->kept.sample_count;
-  if ((usage->now.serial - 1) / usage->stretch == GG_MOST_SAMPLES / 2) {
+  if ((usage->now.serial - 1) / usage->stretch == GG_MAX_SAMPLES / 2) {
     *count /= 2;
     for (size_t i = 0; i < *count; i += 2) {
       samples[i] = *fuller(&samples[2 * i], &samples[2 * i + 2]);
@@ -74,51 +73,49 @@ static void add_sample(record *usage) {
   *count = (size_t)(pair + 2 - samples);
 }
 
-void gg_usage_count(gg_block *block, int sign) {
-  int device = gg_stream_device(block->stream);
+void gg_usage_count(gg_allocation *block, int sign) {
+  int device = block->device;
   record *usage = record_of(device);
-  gg_cache *cache;
-  if (!usage || gg_cache_of(device, &cache) != GG_OK || (sign < 0 && !block->notes.serial)) return;
+  if (!usage || (sign < 0 && !block->serial)) return;
   gg_sample *now = &usage->now;
   int64_t change = sign * (int64_t)block->size;
   now->serial++;
   now->time = gg_timeline_now();
   now->allocated += change;
-  now->reserved = GG_MAX(cache->stats.reserved_bytes[GG_ALL_POOLS].current, now->allocated);
-  now->bytes[block->notes.category] += change;
+  now->reserved = GG_MAX(gg_device_totals[device].reserved, now->allocated);
+  now->bytes[block->category] += change;
   if (sign > 0) {
-    block->notes.serial = now->serial;
-    block->notes.site = now->site = gg_site_of(GG_SITE_LATEST);
+    block->serial = now->serial;
+    block->site = now->site = gg_site_of(GG_SITE_LATEST);
   }
-  count_line(usage, block->notes.site, change);
+  count_line(usage, block->site, change);
   usage->kept.peak = *fuller(&usage->kept.peak, now);
   usage->kept.peak_reserved = GG_MAX(usage->kept.peak_reserved, now->reserved);
   add_sample(usage);
 }
 
-static void move_bytes(gg_sample *sample, const gg_block *block, gg_category to) {
-  sample->bytes[block->notes.category] -= (int64_t)block->size;
+static void move_bytes(gg_sample *sample, const gg_allocation *block, gg_category to) {
+  sample->bytes[block->category] -= (int64_t)block->size;
   sample->bytes[to] += (int64_t)block->size;
 }
 
-static void relabel(gg_block *block, gg_category category) {
-  record *usage = records[gg_stream_device(block->stream)];
-  if (!block->notes.serial || block->notes.category == (int)category) return;
+static void relabel(gg_allocation *block, gg_category category) {
+  record *usage = records[block->device];
+  if (!block->serial || block->category == (int)category) return;
   gg_sample *samples = usage->kept.samples;
-  for (size_t i = usage->kept.sample_count; i && samples[i - 1].serial >= block->notes.serial; i--)
+  for (size_t i = usage->kept.sample_count; i && samples[i - 1].serial >= block->serial; i--)
     move_bytes(&samples[i - 1], block, category);
-  if (usage->kept.peak.serial >= block->notes.serial)
-    move_bytes(&usage->kept.peak, block, category);
+  if (usage->kept.peak.serial >= block->serial) move_bytes(&usage->kept.peak, block, category);
   move_bytes(&usage->now, block, category);
-  block->notes.category = (int)category;
+  block->category = (int)category;
 }
 
 void gg_usage_label(const void *address, gg_category category) {
   GG_LOCKED;
-  gg_block *block = gg_block_holding((uintptr_t)address);
+  gg_allocation *block = gg_allocation_from(GG_FROM_CACHE, address);
   if (!block || (unsigned)category >= GG_CATEGORY_COUNT) return;
   relabel(block, category);
-  block->notes.is_labelled = true;
+  block->is_labelled = true;
 }
 
 void gg_usage_set_stepping(bool stepping) {
@@ -129,29 +126,20 @@ void gg_usage_set_stepping(bool stepping) {
       memset(records[device]->saved_scores, 0, sizeof records[device]->saved_scores);
 }
 
-static bool only_moves(const char *name) {
-  return strstr(name, "copy") || strstr(name, "c10d::") || strstr(name, "_cat");
-}
-
-/* An activation is computed from something on the device, or is a copy of an activation. The
- * generic path places its results with a second launch, which reads nothing and follows the first.
- */
-void gg_usage_observe(const gg_work *work) {
-  static _Thread_local const char *last_name;
+/* An activation is computed from something on the device, or is a copy of an activation. */
+void gg_usage_observe(const gg_work *work, gg_work_kind kind) {
   static _Thread_local bool last_computed;
   bool reads = false, reads_activation = false;
   for (size_t i = 0; i < work->access_count; i++) {
-    const gg_block *block = gg_block_holding((uintptr_t)work->accesses[i].address);
+    const gg_allocation *block = gg_allocation_from(GG_FROM_CACHE, work->accesses[i].address);
     if (!block || !(work->accesses[i].mode & GG_READ)) continue;
     reads = true;
-    reads_activation |= block->notes.category == GG_CATEGORY_activations;
+    reads_activation |= block->category == GG_CATEGORY_activations;
   }
-  if (reads || work->name != last_name)
-    last_computed = reads_activation || (reads && !only_moves(work->name));
-  last_name = work->name;
+  if (kind != GG_DELIVERS) last_computed = reads_activation || (reads && kind == GG_COMPUTES);
   for (size_t i = 0; last_computed && !is_stepping && i < work->access_count; i++) {
-    gg_block *block = gg_block_holding((uintptr_t)work->accesses[i].address);
-    if (block && work->accesses[i].mode & GG_WRITE && !block->notes.is_labelled)
+    gg_allocation *block = gg_allocation_from(GG_FROM_CACHE, work->accesses[i].address);
+    if (block && work->accesses[i].mode & GG_WRITE && !block->is_labelled)
       relabel(block, GG_CATEGORY_activations);
   }
 }
@@ -165,7 +153,7 @@ void gg_usage_convolution(int device, size_t size) {
 
 void gg_usage_attention(int device, uint32_t cards, int64_t size, bool is_saved) {
   record *usage = record_of(device);
-  for (int card = 0; usage && card + 1 < GG_MOST_VERDICTS; card++) {
+  for (int card = 0; usage && card + 1 < GG_MAX_VERDICTS; card++) {
     if (!(cards >> card & 1)) continue;
     int64_t *saved = &usage->saved_scores[card + 1], *margin = &usage->attention_margins[card + 1];
     *saved += is_saved ? size : 0;
@@ -173,11 +161,8 @@ void gg_usage_attention(int device, uint32_t cards, int64_t size, bool is_saved)
   }
 }
 
-gg_status gg_usage_take(int device, gg_usage **out_usage) {
-  GG_LOCKED;
-  gg_cache *cache;
-  *out_usage = NULL;
-  GG_TRY(gg_cache_of(device, &cache));
+gg_status gg_usage_copy(int device, gg_usage **out_usage) {
+  GG_ASSERT_LOCKED();
   const record *usage = records[device];
   if (!usage || !usage->now.serial) return GG_OK;
   gg_usage *copy = gg_host_calloc(1, sizeof *copy);
@@ -192,8 +177,7 @@ gg_status gg_usage_take(int device, gg_usage **out_usage) {
   for (const line *l = gg_tree_first(&usage->lines); l;
        l = gg_tree_above(&usage->lines, l->node.key))
     *lines++ = (gg_line_usage){l->site, l->changed_at > copy->peak.serial ? l->at_peak : l->bytes};
-  copy->verdict_count = gg_twins_judge(cache, copy->verdicts);
-  for (size_t i = 0; i < copy->verdict_count; i++) {
+  for (size_t i = 0; i < GG_MAX_VERDICTS; i++) {
     copy->verdicts[i].convolution_margin = usage->convolution_margin;
     copy->verdicts[i].attention_margin = usage->attention_margins[i];
   }

@@ -12,9 +12,20 @@ foreach(source ${tests})
 endforeach()
 set_tests_properties(test_host_memory PROPERTIES COST 100) # the longest start first
 
+# The runtime for plug-ins is a library of its own, and keeps to the layers too.
+add_library(cudart_objects OBJECT ../../src/cuda/cudart.c)
+target_link_libraries(cudart_objects PRIVATE ghostgpu_objects)
+find_package(Python 3.10 COMPONENTS Interpreter)
+if(Python_FOUND AND NOT CMAKE_CROSSCOMPILING)
+  add_test(NAME layers COMMAND Python::Interpreter ${PROJECT_SOURCE_DIR}/scripts/layers.py --nm
+           ${CMAKE_NM} "$<TARGET_OBJECTS:ghostgpu_objects>" "$<TARGET_OBJECTS:cudart_objects>")
+endif()
+
 # Only the parsers are instrumented, so that the fuzzer's search is about them.
 if(GHOSTGPU_FUZZER)
-  set_property(SOURCE ../../src/device/parse.c ../../src/cache/settings.c
+  set_property(SOURCE ../../src/device/machine.c ../../src/device/card_names.c
+               ../../src/device/text.c ../../src/device/visible.c
+               ../../src/torch/operators/blas_settings.c ../../src/torch/allocator/settings.c
                DIRECTORY ${PROJECT_SOURCE_DIR} APPEND PROPERTY COMPILE_OPTIONS
                -fsanitize=fuzzer-no-link)
   add_executable(fuzz_parsers fuzz_parsers.c)

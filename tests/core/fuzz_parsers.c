@@ -6,7 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cache/cache.h"
+#include "torch/allocator/cache.h"
+#include "torch/operators/operators.h"
 
 #define ENSURE(condition) \
   if (!(condition)) printf("failed: %s\n", #condition), fflush(stdout), abort()

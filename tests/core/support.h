@@ -15,7 +15,7 @@
 #include <unistd.h>
 
 #include "base/base.h"
-#include "ghostgpu_framework.h"
+#include "ghostgpu_internal.h"
 
 /* abort() is never reached. It tells the static analyser that a failed test goes no further. */
 #define EXPECT(expected, call)                                              \

@@ -1,5 +1,5 @@
-#include "cache/cache.h"
 #include "support.h"
+#include "torch/allocator/cache.h"
 
 enum { MOST_LIVE = 300, STEPS = 2500 };
 
@@ -69,9 +69,9 @@ static void walk(uint64_t seed) {
     size_t kind = draw(&seed, 100), chosen = count ? draw(&seed, count) : 0;
     if (kind < 55 && count < MOST_LIVE) {
       live made = {.size = 1 + draw(&seed, (size_t)1 << (1 + draw(&seed, 27)))};
-      if (kind < 3) OK(gg_pool_begin_route(0, pool, GG_ROUTE_THREAD));
+      if (kind < 3) OK(gg_pool_begin_allocating(0, pool, GG_FILTER_THREAD));
       gg_status status = gg_cache_alloc(streams[draw(&seed, 3)], made.size, (void **)&made.address);
-      if (kind < 3) OK(gg_pool_end_route(0, pool));
+      if (kind < 3) OK(gg_pool_end_allocating(0, pool));
       if (kind < 3) OK(gg_pool_release(0, pool, false));
       assert_true(status == GG_OK || status == GG_ERR_DEVICE_MEMORY);
       failures += status != GG_OK;

@@ -47,10 +47,10 @@ static gg_pool_id use_new_pool(gg_stream *stream) {
   gg_pool_id id = gg_pool_new_id(true);
   void *address;
   OK(gg_pool_retain(0, id, &(gg_pool_options){{take, give}}));
-  OK(gg_pool_begin_route(0, id, GG_ROUTE_THREAD));
+  OK(gg_pool_begin_allocating(0, id, GG_FILTER_THREAD));
   OK(gg_cache_alloc(stream, 100, &address));
   OK(gg_cache_free(address));
-  OK(gg_pool_end_route(0, id));
+  OK(gg_pool_end_allocating(0, id));
   OK(gg_pool_release(0, id, false));
   return id;
 }

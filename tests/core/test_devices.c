@@ -2,6 +2,7 @@
 
 #include "device/device.h"
 #include "support.h"
+#include "torch/operators/operators.h"
 
 #define TEN_TIMES(text) text text text text text text text text text text
 #define LONG(text) TEN_TIMES(TEN_TIMES(text text))

@@ -6,13 +6,13 @@
 
 #include "ghostgpu_kernels.h"
 #include "ghostgpu_measuring.h"
-#include "operators/operators.h"
 #include "support.h"
+#include "torch/operators/operators.h"
 
 #define AXES(...) ((const int64_t[]){__VA_ARGS__})
 
 typedef struct tally {
-  long asked, held, open_files, reported;
+  long asked, temporary, open_files, reported;
   long asked_meanwhile; /* between the failure and its report */
 } tally;
 
@@ -26,7 +26,7 @@ static bool watch(int change) {
   bool fails = (change > 0 && ++counts.asked == failing) || (persists && is_meanwhile);
   counts.asked_meanwhile += is_meanwhile;
   has_failed |= fails;
-  if (!fails) counts.held += change;
+  if (!fails) counts.temporary += change;
   return !fails;
 }
 
@@ -194,16 +194,16 @@ static void caching_allocator(void) {
   void *address;
   gg_history_configure(&(gg_history_options){.enabled = true, .max_entries = 8});
   use_cache(stream, user);
-  STEP(gg_pool_begin_route(0, pool, GG_ROUTE_THREAD));
+  STEP(gg_pool_begin_allocating(0, pool, GG_FILTER_THREAD));
   use_cache(stream, user);
-  STEP(gg_pool_end_route(0, pool));
+  STEP(gg_pool_end_allocating(0, pool));
   STEP(gg_pool_release(0, pool, true));
   STEP(gg_cache_configure("expandable_segments:True"));
   use_cache(stream, user);
 
-  gg_booking booking = {
-      .call = &(gg_call){.stream = stream}, .release = 210, .card = gg_card_at(0)};
-  STEP((booking.status = GG_OK, gg_use_blas(&booking, GG_CUBLASLT), booking.status));
+  gg_kernel_memory kernel = {
+      .call = &(gg_call){.stream = stream}, .version = 210, .card = gg_card_at(0)};
+  STEP((kernel.status = GG_OK, gg_use_blas(&kernel, GG_CUBLASLT), kernel.status));
   STEP(gg_blas_clear_workspaces(NULL));
   gg_cache_set_enabled(false);
   STEP(gg_cache_alloc(stream, 1, &address));
@@ -263,9 +263,9 @@ static void timeline(void) {
   STEP(gg_timeline_start(GG_RECORD_EVENTS | GG_RECORD_USAGE));
   gg_range_mark("mark");
   STEP(gg_cache_alloc(stream, 512, &first));
-  STEP(gg_pool_begin_route(0, pool, GG_ROUTE_ALL));
+  STEP(gg_pool_begin_allocating(0, pool, GG_FILTER_ALL));
   STEP(gg_cache_alloc(stream, 512, &second));
-  STEP(gg_pool_end_route(0, pool));
+  STEP(gg_pool_end_allocating(0, pool));
   races();
   STEP(gg_cache_free(first));
   STEP(gg_cache_free(second));
@@ -303,7 +303,7 @@ static tally run(void (*scenario)(void)) {
     tally during = counts;
     failing = 0, persists = false;
     expect_idle_devices();
-    during.held = counts.held;
+    during.temporary = counts.temporary;
     for (int file = 0; file < 64; file++) during.open_files += fcntl(file, F_GETFD) >= 0;
     _exit(write(ends[1], &during, sizeof during) != sizeof during);
   }
@@ -325,9 +325,11 @@ static void fail_each_allocation(void **state) {
       persists = round;
       tally disturbed = run(scenario);
       reported += disturbed.reported && !persists;
-      if (disturbed.held > undisturbed.held || disturbed.open_files != undisturbed.open_files)
+      if (disturbed.temporary > undisturbed.temporary ||
+          disturbed.open_files != undisturbed.open_files)
         fail_msg("with allocation %ld failing, %ld allocations and %ld files leak", failing,
-                 disturbed.held - undisturbed.held, disturbed.open_files - undisturbed.open_files);
+                 disturbed.temporary - undisturbed.temporary,
+                 disturbed.open_files - undisturbed.open_files);
       if (!disturbed.asked_meanwhile) break;
     }
   }

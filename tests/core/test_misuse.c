@@ -207,12 +207,12 @@ TEST(memory_is_freed_once_and_only_by_its_keeper) {
 TEST(a_pool_lasts_as_long_as_its_route) {
   void *block;
   gg_pool_id pool = gg_pool_new_id(true);
-  OK(gg_pool_begin_route(0, pool, GG_ROUTE_ALL));
+  OK(gg_pool_begin_allocating(0, pool, GG_FILTER_ALL));
   OK(gg_pool_release(0, pool, true));
   OK(gg_cache_empty());
   OK(gg_cache_alloc(stream, 1, &block));
   OK(gg_cache_free(block));
-  OK(gg_pool_end_route(0, pool));
+  OK(gg_pool_end_allocating(0, pool));
 }
 
 TEST(null_results_are_refused) {

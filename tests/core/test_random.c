@@ -1,6 +1,6 @@
 #include <stdlib.h>
 
-#include "ghostgpu_framework.h"
+#include "ghostgpu_internal.h"
 #include "kernel_support.h"
 #include "random/random.h"
 
@@ -35,7 +35,7 @@ static void test_vector_philox_uses_all_bits_of_key_and_counter(void **state) {
   const uint64_t thread = 0x5FFFFFF00u;
   gg_words words;
   ON_EACH_HOST(step) {
-    gg_loops.random->philox(&words, start.seed, start.offset / 4, thread, GG_BLOCK);
+    gg_random_loops_in_use()->philox(&words, start.seed, start.offset / 4, thread, GG_BLOCK);
     for (uint64_t i = 0; i < 4 * GG_BLOCK; i++)
       assert_int_equal(words.of[i % 4][i / 4], gg_philox_word(start, thread + i / 4, i % 4));
   }

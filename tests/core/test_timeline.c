@@ -3,7 +3,7 @@
 #include "support.h"
 
 static gg_stream *stream, *side;
-static gg_site sites[2 * GG_MOST_DOUBTS];
+static gg_site sites[2 * GG_MAX_DOUBTS];
 static const gg_site *line = sites;
 
 static const gg_site *current_line(__attribute__((unused)) gg_site_kind kind) { return line; }
@@ -56,20 +56,20 @@ ISOLATED_TEST(past_its_limits_the_timeline_keeps_the_latest_events_and_the_first
   start();
   OK(gg_timeline_start(GG_RECORD_EVENTS));
   OK(touch(stream, &byte, 1, GG_WRITE));
-  for (int i = 0; i < GG_MOST_RACES + 5; i++) {
+  for (int i = 0; i < GG_MAX_RACES + 5; i++) {
     line = &sites[i];
     EXPECT(GG_ERR_RACE, touch(side, &byte, 1, GG_READ));
   }
-  for (int i = 0; i < GG_MOST_EVENTS + 2; i++) {
+  for (int i = 0; i < GG_MAX_EVENTS + 2; i++) {
     line = &sites[i % 100];
     OK(gg_launch(stream, &(gg_work){"step", nothing}));
   }
   OK(gg_timeline_take(&taken));
-  assert_int_equal(taken.event_count, GG_MOST_EVENTS);
+  assert_int_equal(taken.event_count, GG_MAX_EVENTS);
   assert_int_equal(taken.events_dropped, 3);
   for (size_t i = 0; i < taken.event_count; i++)
     assert_ptr_equal(taken.events[i].site, &sites[(i + 2) % 100]);
-  assert_non_null(strstr(taken.races[GG_MOST_RACES - 1], "a.py:99 "));
+  assert_non_null(strstr(taken.races[GG_MAX_RACES - 1], "a.py:99 "));
   gg_timeline_free(&taken);
 }
 
@@ -96,10 +96,10 @@ ISOLATED_TEST(ranges_nest_and_the_latest_are_kept) {
   gg_timeline_free(&taken);
 
   /* Ending a range that has been dropped leaves the one in its place open. */
-  for (int i = 0; i < GG_MOST_RANGES; i++) gg_range_start("later");
+  for (int i = 0; i < GG_MAX_RANGES; i++) gg_range_start("later");
   gg_range_end(open);
   OK(gg_timeline_take(&taken));
-  assert_true(taken.range_count == GG_MOST_RANGES && taken.ranges_dropped == 4);
+  assert_true(taken.range_count == GG_MAX_RANGES && taken.ranges_dropped == 4);
   for (size_t i = 0; i < taken.range_count; i++)
     assert_true(taken.ranges[i].id == i + 5 && !taken.ranges[i].end);
   gg_timeline_free(&taken);
@@ -172,10 +172,10 @@ ISOLATED_TEST(doubts_are_noted_once_for_each_line_up_to_a_limit) {
     gg_dry_doubt(GG_DOUBT_REAL, "item");
   }
   gg_dry_doubt(GG_DOUBT_SHAPE, "nonzero");
-  for (size_t i = 0; i < GG_MOST_DOUBTS; i++)
+  for (size_t i = 0; i < GG_MAX_DOUBTS; i++)
     assert_true(gg_dry_doubt_at(i, &doubt) && doubt.site == &sites[i]);
-  assert_true(gg_dry_doubt_at(GG_MOST_DOUBTS, &doubt) && doubt.kind == GG_DOUBT_SHAPE);
-  assert_false(gg_dry_doubt_at(GG_MOST_DOUBTS + 1, &doubt));
+  assert_true(gg_dry_doubt_at(GG_MAX_DOUBTS, &doubt) && doubt.kind == GG_DOUBT_SHAPE);
+  assert_false(gg_dry_doubt_at(GG_MAX_DOUBTS + 1, &doubt));
 }
 
 int main(void) {

@@ -1,8 +1,9 @@
-/* The twins against the real cache, and the peak against a count of our own, along random walks. */
-#include "cache/cache.h"
+/* The replicas against the real cache, and the peak against a count of our own, along random walks.
+ */
 #include "support.h"
+#include "torch/allocator/cache.h"
 
-enum { MOST_LIVE = 60, LINES = 12, STEPS = 3 * GG_MOST_SAMPLES, MOST_BLOCKS = STEPS };
+enum { MOST_LIVE = 60, LINES = 12, STEPS = 3 * GG_MAX_SAMPLES, MOST_BLOCKS = STEPS };
 
 static gg_stream *streams[2];
 static gg_site sites[LINES];
@@ -49,9 +50,9 @@ static void allocate(walk *w) {
   life made = {.site = line = &sites[draw(&w->seed, LINES)], .died = UINT64_MAX};
   size_t size = 1 + draw(&w->seed, (size_t)1 << (8 + draw(&w->seed, 19)));
   bool in_pool = !draw(&w->seed, 20);
-  if (in_pool) OK(gg_pool_begin_route(0, w->pool, GG_ROUTE_THREAD));
+  if (in_pool) OK(gg_pool_begin_allocating(0, w->pool, GG_FILTER_THREAD));
   gg_status status = gg_cache_alloc(streams[draw(&w->seed, 2)], size, &made.address);
-  if (in_pool) OK(gg_pool_end_route(0, w->pool));
+  if (in_pool) OK(gg_pool_end_allocating(0, w->pool));
   if (in_pool) OK(gg_pool_release(0, w->pool, draw(&w->seed, 2)));
   if (status == GG_ERR_DEVICE_MEMORY) {
     if (!w->has_failed) w->failed_at = line;
@@ -59,7 +60,8 @@ static void allocate(walk *w) {
     return;
   }
   OK(status);
-  made.size = (int64_t)gg_block_holding((uintptr_t)made.address)->size;
+  GG_LOCKED;
+  made.size = (int64_t)gg_block_at(made.address)->size;
   made.born = ++w->time;
   w->allocated += made.size;
   w->peak = GG_MAX(w->peak, w->allocated);
@@ -117,7 +119,7 @@ static void check_usage(const walk *w) {
     by_lines += bytes;
   }
   assert_int_equal(by_lines, w->peak);
-  assert_in_range(usage->sample_count, GG_MIN(w->time, GG_MOST_SAMPLES / 2), GG_MOST_SAMPLES);
+  assert_in_range(usage->sample_count, GG_MIN(w->time, GG_MAX_SAMPLES / 2), GG_MAX_SAMPLES);
   for (size_t i = 0; i < usage->sample_count; i++) {
     if (i % 16 == 0) check_sample(w, &usage->samples[i]);
     assert_true(!i || usage->samples[i].serial >= usage->samples[i - 1].serial);
@@ -127,12 +129,17 @@ static void check_usage(const walk *w) {
   gg_usage_free(usage);
 }
 
-/* The first twin has the device's own capacity. After a failure it goes on overdrawn. */
-static void check_twin(const walk *w) {
+/* The first replica has the device's own capacity. After a failure it goes on overdrawn. */
+static void check_replica(const walk *w) {
   gg_cache *cache;
-  gg_verdict verdicts[GG_MOST_VERDICTS];
+  gg_usage *usage;
+  OK(gg_usage_take(0, &usage));
+  if (!usage) return;
+  const gg_verdict verdicts[] = {usage->verdicts[0]};
+  assert_true(usage->verdict_count > 1);
+  gg_usage_free(usage);
+  GG_LOCKED;
   OK(gg_cache_of(0, &cache));
-  assert_true(gg_twins_judge(cache, verdicts) > 1);
   assert_int_equal(verdicts[0].reserved > verdicts[0].usable, w->has_failed);
   assert_ptr_equal(verdicts[0].failed_at, w->failed_at);
   if (w->has_failed) return;
@@ -147,14 +154,14 @@ static bool take_walk(uint64_t seed, const char *memory, const char *settings) {
   w = (walk){.seed = seed, .pool = gg_pool_new_id(true)};
   for (int step = 1; step <= STEPS; step++) {
     take_step(&w);
-    check_twin(&w);
+    check_replica(&w);
     if (step == 100 || step == STEPS / 2 || step == STEPS) check_usage(&w);
   }
-  assert_true(w.time > 2 * GG_MOST_SAMPLES);
+  assert_true(w.time > 2 * GG_MAX_SAMPLES);
   return w.has_failed;
 }
 
-TEST(twins_and_peaks_agree_with_the_real_cache) {
+TEST(replicas_and_peaks_agree_with_the_real_cache) {
   static const char *const settings[] = {
       "", "max_split_size_mb:24", "expandable_segments:True", "roundup_power2_divisions:4",
       "garbage_collection_threshold:0.5,per_process_memory_fraction:0.8"};
@@ -199,9 +206,10 @@ ISOLATED_TEST(without_a_limit_each_card_gets_its_own_verdict) {
   gg_usage_free(usage);
 }
 
-static void compute(const char *name, const void *to, const void *from) {
+static void compute(gg_work_kind kind, const void *to, const void *from) {
   gg_access accesses[] = {{to, 1, GG_WRITE}, {from, 1, GG_READ}};
-  OK(gg_launch(streams[0], &(gg_work){name, nothing, NULL, accesses, 2}));
+  OK(gg_launch_with(streams[0], &(gg_work){"work", nothing, NULL, accesses, 2},
+                    (gg_launch_options){kind}));
 }
 
 /* Block i has 512 << i bytes, so a category's total shows which blocks are in it. */
@@ -212,12 +220,12 @@ ISOLATED_TEST(activations_are_what_is_computed_outside_an_optimizers_step) {
   for (int i = 0; i < BLOCKS; i++) OK(gg_cache_alloc(streams[0], (size_t)512 << i, &blocks[i]));
   gg_usage_label(blocks[WEIGHT], GG_CATEGORY_parameters);
   gg_usage_label(blocks[GRADIENT], GG_CATEGORY_gradients);
-  compute("aten::copy_", blocks[CAST], blocks[WEIGHT]);
-  compute("aten::mm", blocks[PRODUCT], blocks[CAST]);
-  compute("aten::copy_", blocks[COPIED], blocks[PRODUCT]);
-  compute("aten::mm", blocks[GRADIENT], blocks[PRODUCT]);
+  compute(GG_COPIES, blocks[CAST], blocks[WEIGHT]);
+  compute(GG_COMPUTES, blocks[PRODUCT], blocks[CAST]);
+  compute(GG_COPIES, blocks[COPIED], blocks[PRODUCT]);
+  compute(GG_COMPUTES, blocks[GRADIENT], blocks[PRODUCT]);
   gg_usage_set_stepping(true);
-  compute("aten::sqrt", blocks[TEMPORARY], blocks[GRADIENT]);
+  compute(GG_COMPUTES, blocks[TEMPORARY], blocks[GRADIENT]);
   gg_usage *usage = take_usage();
   const int64_t *bytes = usage->peak.bytes;
   assert_int_equal(bytes[GG_CATEGORY_parameters], 512 << WEIGHT);
@@ -229,7 +237,7 @@ ISOLATED_TEST(activations_are_what_is_computed_outside_an_optimizers_step) {
 
 int main(void) {
   const struct CMUnitTest tests[] = {
-      cmocka_unit_test(twins_and_peaks_agree_with_the_real_cache),
+      cmocka_unit_test(replicas_and_peaks_agree_with_the_real_cache),
       cmocka_unit_test(without_a_limit_each_card_gets_its_own_verdict),
       cmocka_unit_test(activations_are_what_is_computed_outside_an_optimizers_step),
   };

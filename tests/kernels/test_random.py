@@ -3,11 +3,12 @@
 import hashlib
 
 import pytest
-import torch
 import torch.nn.functional as F
 from torch.utils.checkpoint import checkpoint
 
-RELEASE = tuple(map(int, torch.__version__.split(".")[:2]))
+import torch
+
+TORCH_VERSION = tuple(map(int, torch.__version__.split(".")[:2]))
 
 
 def empty(*sizes, dtype=torch.float32):
@@ -70,7 +71,7 @@ def test_exponential_follows_the_release():
     torch.manual_seed(0)
     uniform = torch.rand(1000, device="cuda").cpu().double()
     torch.manual_seed(0)
-    expected = -(1 - uniform if RELEASE >= (2, 16) else uniform).log() / 2
+    expected = -(1 - uniform if TORCH_VERSION >= (2, 16) else uniform).log() / 2
     torch.testing.assert_close(
         empty(1000).exponential_(2).cpu().double(), expected, rtol=1e-4, atol=1e-7
     )

@@ -10,10 +10,9 @@ from pathlib import Path
 from typing import Any
 
 import torch
-
 from ghostgpu import _core
 from ghostgpu._bindings import bridge, registry
-from ghostgpu._bindings.registry import RELEASE, binds, unobserved
+from ghostgpu._bindings.registry import TORCH_VERSION, binds, unobserved
 
 # What a CPU build of PyTorch claims to have been compiled for.
 _CUDA_VERSION = "12.8"
@@ -21,7 +20,7 @@ _CUDA_VERSION = "12.8"
 
 @binds("_cuda_init")
 def _initialise() -> None:
-    _core.start_cache(RELEASE)
+    _core.start_cache(TORCH_VERSION)
     bridge.call("notice_forks")
     with unobserved():
         generators = [torch.ops.ghostgpu.default_generator(i) for i in range(_core.device_count())]
@@ -158,7 +157,6 @@ def patch() -> None:
     registry.patch(
         torch.cuda,
         _CudaDeviceProperties=_CudaDeviceProperties,
-        _get_device_properties=functools.cache(_CudaDeviceProperties),
         _exchange_device=_exchange_device,
         _maybe_exchange_device=_maybe_exchange_device,
         _is_in_bad_fork=_is_in_bad_fork,
@@ -172,6 +170,7 @@ def patch() -> None:
         },
         clock_rate=lambda device=None: torch.cuda.get_device_properties(device).clock_rate // 1000,
     )
+    registry.provide(torch.cuda, _get_device_properties=functools.cache(_CudaDeviceProperties))
     torch.get_device_module.cache_clear()
     atexit.register(_let_autograd_finish)
     if not getattr(torch.__spec__, "_initializing", False):

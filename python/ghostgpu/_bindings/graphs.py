@@ -5,9 +5,8 @@ import weakref
 from typing import Any, ClassVar, NoReturn
 
 import torch
-
 from ghostgpu import _core
-from ghostgpu._bindings.memory import Pool, Route
+from ghostgpu._bindings.memory import Filter, Pool
 from ghostgpu._bindings.registry import binds
 
 _MODES = ("global", "thread_local", "relaxed")  # in the core's order
@@ -64,7 +63,7 @@ class _CUDAGraph:
         pool = pool if pool and any(pool) else _core.new_pool_id(False)
         _core.begin_capture(stream, _MODES.index(capture_error_mode))
         try:
-            _core.begin_route(Route.CAPTURE, device, pool)
+            _core.begin_allocating(Filter.CAPTURE, device, pool)
         except BaseException:
             _core.end_capture(stream)
             raise
@@ -79,7 +78,7 @@ class _CUDAGraph:
         device = self._origin[0]
         del self._capturing[self._capture]
         self._capture = 0
-        _core.end_route(device, self._pools[0])
+        _core.end_allocating(device, self._pools[0])
         try:
             self._recorded, size = _core.end_capture(self._origin)
         except BaseException:

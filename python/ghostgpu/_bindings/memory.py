@@ -6,7 +6,6 @@ import weakref
 from typing import Any
 
 import torch
-
 from ghostgpu import _core
 from ghostgpu._bindings import registry
 from ghostgpu._bindings.plugins import Allocator
@@ -15,8 +14,8 @@ from ghostgpu._bindings.registry import binds
 Pool = tuple[int, int]
 
 
-class Route(enum.IntEnum):
-    """Whose requests go to a pool; as gg_route_kind."""
+class Filter(enum.IntEnum):
+    """Whose requests go to a pool; as gg_filter_kind."""
 
     ALL = 0
     THREAD = 1
@@ -40,10 +39,14 @@ for _name, _binding in {
     "_host_emptyCache": _core.empty_pinned_cache,
     "_cuda_resetPeakMemoryStats": functools.partial(_core.reset_cache_stats, True),
     "_cuda_resetAccumulatedMemoryStats": functools.partial(_core.reset_cache_stats, False),
-    "_cuda_beginAllocateToPool": functools.partial(_core.begin_route, Route.ALL),
-    "_cuda_beginAllocateCurrentThreadToPool": functools.partial(_core.begin_route, Route.THREAD),
-    "_cuda_beginAllocateCurrentStreamToPool": functools.partial(_core.begin_route, Route.STREAM),
-    "_cuda_endAllocateToPool": _core.end_route,
+    "_cuda_beginAllocateToPool": functools.partial(_core.begin_allocating, Filter.ALL),
+    "_cuda_beginAllocateCurrentThreadToPool": functools.partial(
+        _core.begin_allocating, Filter.THREAD
+    ),
+    "_cuda_beginAllocateCurrentStreamToPool": functools.partial(
+        _core.begin_allocating, Filter.STREAM
+    ),
+    "_cuda_endAllocateToPool": _core.end_allocating,
     "_cuda_releasePool": _core.release_pool,
     "_cuda_clearCublasWorkspaces": _core.clear_workspaces,
     "_cuda_getCublasWorkspaceSize": functools.partial(_core.workspace_size, 0),

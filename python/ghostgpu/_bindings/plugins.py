@@ -32,7 +32,7 @@ _current = Allocator()
 @binds("_cuda_customAllocator")
 def _from_library(allocate: int, free: int) -> Allocator:
     for function in (allocate, free):
-        _core.rebind_runtime(function, _runtime._handle)
+        _core.redirect_cuda_calls(function, _runtime._handle)
     return Allocator((allocate, free))
 
 

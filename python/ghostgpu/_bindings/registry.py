@@ -5,11 +5,12 @@ from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 import torch
+from ghostgpu._errors import SetupError
 
 T = TypeVar("T")
 
 BINDINGS: dict[str, Any] = {}
-RELEASE = int("{}{:0>2}".format(*torch.__version__.split(".")[:2]))  # 2.10 is 210
+TORCH_VERSION = int("{}{:0>2}".format(*torch.__version__.split(".")[:2]))  # 2.10 is 210
 
 
 def binds(*names: str) -> Callable[[T], T]:
@@ -30,6 +31,18 @@ def unobserved() -> Iterator[None]:
 
 
 def patch(owner: object, **attributes: object) -> None:
-    """Replace attributes that PyTorch computed while it was being imported."""
+    """Replace attributes. One that is gone would be set to no effect, so that is an error."""
+    for name, value in attributes.items():
+        if not hasattr(owner, name):
+            raise SetupError(
+                f"{getattr(owner, '__name__', owner)}.{name} is missing beside PyTorch "
+                f"{torch.__version__}, and ghostgpu has to replace it. Upgrade ghostgpu, or go back "
+                "to an earlier version of that package."
+            )
+        setattr(owner, name, value)
+
+
+def provide(owner: object, **attributes: object) -> None:
+    """Set attributes that only some builds or versions of PyTorch have."""
     for name, value in attributes.items():
         setattr(owner, name, value)

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from types import ModuleType
 
 import torch
-
 from ghostgpu import _core
 from ghostgpu._bindings import registry
 
@@ -37,7 +36,7 @@ def _create_stream(out: int) -> None:
 
 
 _cudart = registry.binds("_cudart")(ModuleType("torch._C._cudart"))
-registry.patch(
+registry.provide(
     _cudart,
     cudaError=cudaError,
     cudaGetErrorString=_core.cuda_error_string,

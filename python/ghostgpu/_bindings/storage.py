@@ -4,7 +4,6 @@ import contextlib
 from typing import Any
 
 import torch
-
 from ghostgpu import _core
 from ghostgpu._bindings import registry
 
@@ -48,7 +47,7 @@ def _receive(device: int, handle: bytes, size: int, *unused: object) -> Any:
 
 
 def _give_back(handle: bytes, offset: int) -> None:
-    """End the loan of a storage that this process has already."""
+    """Give back a storage that this process has already."""
     device = next(filter(_core.has_context, range(_core.device_count())), 0)
     with contextlib.suppress(RuntimeError):  # the sender has gone, and nobody is counting
         _receive(device, handle, 0)

@@ -9,7 +9,6 @@ from types import SimpleNamespace
 from typing import Any
 
 import torch
-
 from ghostgpu._bindings import registry
 
 _C: Any = torch._C._distributed_c10d
@@ -118,7 +117,7 @@ def _split(
     return group
 
 
-def release(process_group: Any) -> None:
+def forget(process_group: Any) -> None:
     with contextlib.suppress(RuntimeError, ValueError):  # it has none of ours
         _backends.remove(process_group._get_backend(_CUDA))
 
@@ -131,12 +130,11 @@ def patch() -> None:
 
     registry.patch(_C.ProcessGroup, split_group=split_group)
     for module in (_C, _c10d, torch.distributed):
-        registry.patch(module, ProcessGroupNCCL=ProcessGroupNCCL)
-    registry.patch(
-        _c10d, _NCCL_AVAILABLE=True, _NCCL_LEGACY_AVAILABLE=False, default_pg_nccl_timeout=_TIMEOUT
-    )
+        registry.provide(module, ProcessGroupNCCL=ProcessGroupNCCL)
+    registry.patch(_c10d, _NCCL_AVAILABLE=True, default_pg_nccl_timeout=_TIMEOUT)
     registry.patch(torch.distributed.constants, default_pg_nccl_timeout=_TIMEOUT)
-    registry.patch(_C.ProcessGroupGloo, perform_nocolor_split=lambda self, device: None)
+    registry.provide(_c10d, _NCCL_LEGACY_AVAILABLE=False)
+    registry.provide(_C.ProcessGroupGloo, perform_nocolor_split=lambda self, device: None)
     if hasattr(_c10d.Backend, "_ensure_backend_registered"):
         for name in ("nccl", "nccl2", "nccl-lazy"):
             _c10d.Backend.register_backend(

@@ -64,7 +64,7 @@ def usages() -> dict[int, Usage]:
     return found
 
 
-def place(site: Site) -> Document | None:
+def location(site: Site) -> Document | None:
     if site is None:
         return None
     file, line, function = site
@@ -96,7 +96,7 @@ def _verdict(on_each_device: list[Verdict], is_distributed: bool) -> Document:
         "headroom_bytes": worst.headroom,
         "close": any(reasons.values()),
         "close_because": [reason for reason, holds in reasons.items() if holds],
-        "runs_out_at": place(worst.failed_at),
+        "runs_out_at": location(worst.failed_at),
     }
 
 
@@ -108,9 +108,9 @@ def _device(index: int, usage: Usage) -> Document:
         "peak_reserved_bytes": usage.verdicts[0].reserved
         if usage.verdicts
         else usage.peak_reserved,
-        "peak_at": place(usage.peak.site),
+        "peak_at": location(usage.peak.site),
         "categories": {name: usage.peak.categories[name] for name in CATEGORIES},
-        "lines": [{"at": place(site), "bytes": size} for site, size in lines],
+        "lines": [{"at": location(site), "bytes": size} for site, size in lines],
     }
 
 
@@ -131,7 +131,7 @@ def _steers(source: str) -> bool:
 def doubts() -> list[Document]:
     found = []
     for kind, operator, site in _core.doubts():
-        at = place(site)
+        at = location(site)
         steers = kind == "integer" or (at is not None and _steers(at["source"]))
         found.append(
             {

@@ -83,7 +83,9 @@ def _chart(usage: Usage, ranges: list[Range]) -> str:
         name="reserved",
         mode="lines",
         line={"color": "#222", "width": 1.5, "shape": "hv"},
-        hovertext=[_label(wording.where(findings.place(sample.site))) for sample in usage.samples],
+        hovertext=[
+            _label(wording.where(findings.location(sample.site))) for sample in usage.samples
+        ],
         hovertemplate="%{y:.2f}, at %{hovertext}",
     )
     figure.add_annotation(

@@ -15,10 +15,10 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
-import torch
 from torch._compile import _disable_dynamo
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
+import torch
 from ghostgpu import _core
 from ghostgpu._bindings import registry, storage
 from ghostgpu._hook import AfterImport
@@ -84,12 +84,14 @@ def _file_of(target: Any) -> str | int | None:
 @contextlib.contextmanager
 def _saving_unreal(target: Any, file: str | int | None) -> Iterator[None]:
     _note("exposed")
+    _core.set_saving(True)
     _saving.can_seek = isinstance(file, str) or (
         file is not None and target.seekable() and "a" not in target.mode
     )
     try:
         yield
     finally:
+        _core.set_saving(False)
         _saving.can_seek = False
         if file is not None:
             _note("unreal", file)

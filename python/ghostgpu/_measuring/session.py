@@ -12,10 +12,9 @@ from pathlib import Path
 from typing import Any
 
 import torch
-
 from ghostgpu import _core
 from ghostgpu._bindings import registry
-from ghostgpu._distributed import operators as distributed
+from ghostgpu._distributed import pretending, process_groups
 from ghostgpu._measuring import findings, labels, saving, trace, wording
 from ghostgpu._measuring.files import write_whole
 from ghostgpu._measuring.request import STOPPED, Request
@@ -101,7 +100,7 @@ class Session:
         self._note_rank()
         used, recorded = findings.usages(), trace.timeline()
         document = findings.gather(
-            self._script, os.environ["GHOSTGPU_GPUS"], used, distributed.was_used()
+            self._script, os.environ["GHOSTGPU_GPUS"], used, process_groups.was_used()
         )
         document |= {"steps": self._most_steps, "stopped": stopped}
         error = getattr(sys, "last_value", None)
@@ -142,6 +141,6 @@ def start(request: Request) -> None:
     if request.records:
         labels.start(session.after_step)
     if request.results:
-        distributed.pretend()
+        pretending.start()
         _spawn_one_rank()
     atexit.register(session.finish)

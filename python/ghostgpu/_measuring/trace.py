@@ -26,6 +26,7 @@ class Event(NamedTuple):
     allocated: int
     reserved: int
     skipped: bool
+    is_copy: bool
 
 
 class Range(NamedTuple):
@@ -103,7 +104,7 @@ def _work(events: list[Event], tracks: _Tracks) -> Iterator[Record]:
                 | {"args": details}
             )
             continue
-        kind = "copy" if event.name in ("copy", "aten::copy_") else "operator"
+        kind = "copy" if event.is_copy else "operator"
         details |= {"skipped": True} if event.skipped else {}
         yield (
             _span(event.name, kind, event.begin, event.end)

@@ -13,11 +13,11 @@ _DOUBTS = {
 _MOST_READS = 3
 
 
-def where(place: Document | None) -> str:
-    if place is None:
+def where(location: Document | None) -> str:
+    if location is None:
         return "no Python line"
-    path = place["file"].rpartition(f"{os.sep}site-packages{os.sep}")[2]
-    return printable(f"{path.removeprefix(os.getcwd() + os.sep)}:{place['line']}")
+    path = location["file"].rpartition(f"{os.sep}site-packages{os.sep}")[2]
+    return printable(f"{path.removeprefix(os.getcwd() + os.sep)}:{location['line']}")
 
 
 def category(name: str) -> str:

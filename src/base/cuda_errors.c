@@ -1,0 +1,58 @@
+/* Statuses as CUDA numbers and names them. */
+#include "base/base.h"
+#include "ghostgpu_internal.h"
+
+static const struct {
+  gg_status status;
+  int code;
+  const char *name, *text;
+} errors[] = {
+    {GG_OK, 0, "cudaSuccess", "no error"},
+    {GG_ERR_INVALID_ARGUMENT, 1, NULL, "invalid argument"},
+    {GG_ERR_DEVICE_MEMORY, 2, NULL, "out of memory"},
+    {GG_ERR_FORKED, 3, "cudaErrorInitializationError", "initialization error"},
+    {GG_ERR_NO_DEVICE, 100, NULL, "no CUDA-capable device is detected"},
+    {GG_ERR_INVALID_DEVICE, 101, "cudaErrorInvalidDevice", "invalid device ordinal"},
+    {GG_ERR_INVALID_HANDLE, 400, "cudaErrorInvalidResourceHandle", "invalid resource handle"},
+    {GG_ERR_NOT_READY, 600, "cudaErrorNotReady", "device not ready"},
+    {GG_ERR_ILLEGAL_ADDRESS, 700, "cudaErrorIllegalAddress",
+     "an illegal memory access was encountered"},
+    {GG_ERR_DEVICE_ASSERT, 710, "cudaErrorAssert", "device-side assert triggered"},
+    {GG_ERR_CAPTURE_UNSUPPORTED, 900, "cudaErrorStreamCaptureUnsupported",
+     "operation not permitted when stream is capturing"},
+    {GG_ERR_CAPTURE_INVALIDATED, 901, "cudaErrorStreamCaptureInvalidated",
+     "operation failed due to a previous error during capture"},
+    {GG_ERR_CAPTURE_MERGE, 902, "cudaErrorStreamCaptureMerge",
+     "operation would result in a merge of separate capture sequences"},
+    {GG_ERR_CAPTURE_UNJOINED, 904, "cudaErrorStreamCaptureUnjoined",
+     "capturing stream has unjoined work"},
+    {GG_ERR_CAPTURE_ISOLATION, 905, "cudaErrorStreamCaptureIsolation",
+     "dependency created on uncaptured work in another stream"},
+    {GG_ERR_CAPTURE_IMPLICIT, 906, "cudaErrorStreamCaptureImplicit",
+     "operation would make the legacy stream depend on a capturing blocking stream"},
+    {GG_ERR_CAPTURED_EVENT, 907, "cudaErrorCapturedEvent",
+     "operation not permitted on an event last recorded in a capturing stream"},
+};
+
+static size_t row_of(gg_status status) {
+  size_t row = 0;
+  while (row < GG_COUNTOF(errors) && errors[row].status != status) row++;
+  return row;
+}
+
+int gg_status_cuda_code(gg_status status) {
+  enum { UNKNOWN = 999 };
+  size_t row = row_of(status);
+  return row < GG_COUNTOF(errors) ? errors[row].code : UNKNOWN;
+}
+
+const char *gg_cuda_error_name(gg_status status) {
+  size_t row = row_of(status);
+  return row < GG_COUNTOF(errors) ? errors[row].name : NULL;
+}
+
+const char *gg_cuda_error_string(int code) {
+  for (size_t row = 0; row < GG_COUNTOF(errors); row++)
+    if (errors[row].code == code) return errors[row].text;
+  return "unknown error";
+}

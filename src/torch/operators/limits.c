@@ -1,0 +1,56 @@
+/* Where the core's kernels stop being faster than PyTorch's on the generic path. The figures come
+ * from benchmarks/speed_kernels.py. */
+#include "kernels/dtypes.h"
+#include "torch/operators/operators.h"
+
+#if defined(__x86_64__)
+#include <cpuid.h>
+#elif defined(__linux__)
+#include <sys/auxv.h>
+#endif
+
+#define ALWAYS INT64_MAX
+
+/* These call libm for each item, where PyTorch has vector forms. */
+static bool calls_libm(gg_op op, gg_dtype dtype) {
+  if (op < GG_EXP || op > GG_GELU_GRADIENT || op == GG_DIV) return false;
+  return dtype == GG_F64 || op == GG_EXPM1 || (op >= GG_LOG1P && op <= GG_TAN) || op == GG_POW;
+}
+
+/* Otherwise the two are about level on large tensors, and ours stays: it has CUDA's roundings. */
+int64_t gg_map_limit(gg_op op, gg_dtype dtype) {
+  if (calls_libm(op, dtype)) return 256;
+  if (op == GG_GELU || op == GG_GELU_GRADIENT) return 16384;
+  /* Narrow integers are computed in 64 bits. */
+  return gg_is_real(dtype) || dtype == GG_I64 ? ALWAYS : 2048;
+}
+
+int64_t gg_reduce_limit(gg_reduction reduction, gg_dtype dtype) {
+  if (reduction >= GG_REDUCE_MAX && reduction <= GG_REDUCE_ARGMIN) return 2048;
+  /* The CPU's kernel may round a half-precision total on the way. */
+  bool is_wide = dtype == GG_F32 || dtype == GG_F64;
+  return is_wide && reduction <= GG_REDUCE_MEAN ? 32768 : ALWAYS;
+}
+
+static bool has_bf16_instructions(void) {
+#if defined(__x86_64__)
+  enum { AVX512_BF16 = 1 << 5 };
+  unsigned a, b, c, d;
+  __builtin_cpu_init();
+  return __builtin_cpu_supports("avx512bw") && __get_cpuid_count(7, 1, &a, &b, &c, &d) &&
+         (a & AVX512_BF16);
+#elif defined(HWCAP2_BF16)
+  return getauxval(AT_HWCAP2) & HWCAP2_BF16;
+#else
+  return false;
+#endif
+}
+
+static bool multiplies_bf16;
+
+/* Asked once: in a virtual machine each question costs microseconds. */
+__attribute__((constructor)) static void ask_host(void) {
+  multiplies_bf16 = has_bf16_instructions();
+}
+
+bool gg_host_multiplies_bf16(void) { return multiplies_bf16; }
