@@ -61,8 +61,7 @@ static int stop_at_weights(const char *name, void *context) {
   gg_path path;
   if (++s->seen > MOST_NAMES_SEARCHED || gg_join(path, s->folder, name)) return -1;
   if (are_old_weights(path)) return 1;
-  if (!s->looks_deeper || !(gg_name_is(GG_NUMBERED, name) || gg_name_is(GG_POINTER, name)))
-    return 0;
+  if (!s->looks_deeper || !(gg_name_is(GG_NUMBERED, name) || gg_name_is(GG_LATEST, name))) return 0;
   return gg_each_name(path, stop_at_weights, &(search){path}) > 0;
 }
 

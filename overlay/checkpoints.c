@@ -43,7 +43,7 @@ static bool has_skipped_tensor(int file) {
 
 /* Even with real weights, a run that resumed from it would leave its own behind. */
 static bool is_resumed_from(const char *name) {
-  return gg_name_is(GG_NUMBERED, name) || gg_name_is(GG_POINTER, name);
+  return gg_name_is(GG_NUMBERED, name) || gg_name_is(GG_LATEST, name);
 }
 
 static bool holds_weights(const gg_entry *entry, const struct stat *status, bool is_suspect) {
@@ -73,7 +73,7 @@ static void take_stock(const gg_entry *entry, const struct stat *status, void *c
   contents *found = context;
   const char *name = gg_name_of(entry->view);
   found->has_anything = true;
-  if (entry->is_moved) return;
+  if (entry->is_moved || strstr(entry->view, "/.git/")) return;
   if (!S_ISDIR(status->st_mode)) {
     found->has_record |= gg_name_is(GG_RECORD, name);
     found->has_weights = found->has_weights || holds_weights(entry, status, found->is_suspect);
@@ -96,6 +96,8 @@ static bool was_made_for_checkpoint(const gg_entry *folder, gg_ending ending) {
 }
 
 bool gg_is_checkpoint(const gg_entry *entry, const struct stat *status, gg_ending ending) {
+  /* A repository that lacks one of its objects is broken, and nobody resumes from one. */
+  if (strstr(entry->view, "/.git/")) return false;
   if (S_ISDIR(status->st_mode)) return was_made_for_checkpoint(entry, ending);
   bool may_be_cut_short = ending == GG_KILLED && gg_name_is(GG_WEIGHTS, gg_name_of(entry->view));
   return holds_weights(entry, status, may_be_cut_short);
@@ -103,6 +105,15 @@ bool gg_is_checkpoint(const gg_entry *entry, const struct stat *status, gg_endin
 
 bool gg_points_to_checkpoint(const gg_entry *entry, const struct stat *status) {
   const char *name = gg_name_of(entry->view);
-  return S_ISREG(status->st_mode) && gg_name_is(GG_POINTER, name) && !gg_name_is(GG_RECORD, name) &&
-         (status->st_size <= LARGEST_POINTER || strstr(name, ".index."));
+  return S_ISREG(status->st_mode) && !gg_name_is(GG_RECORD, name) &&
+         (gg_name_is(GG_COMPANION, name) ||
+          (gg_name_is(GG_LATEST, name) && status->st_size <= LARGEST_POINTER));
+}
+
+bool gg_has_skipped_weights(const char *path) {
+  int file = gg_name_is(GG_WEIGHTS, gg_name_of(path)) ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+  if (file < 0) return false;
+  bool has = has_skipped_tensor(file);
+  close(file);
+  return has;
 }

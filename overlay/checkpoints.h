@@ -12,4 +12,7 @@ bool gg_is_checkpoint(const gg_entry *entry, const struct stat *status, gg_endin
 /* Whether it only makes sense beside one, as a file that names the latest does. */
 bool gg_points_to_checkpoint(const gg_entry *entry, const struct stat *status);
 
+/* For a file that was written in place, where only a clear case counts. */
+bool gg_has_skipped_weights(const char *path);
+
 #endif

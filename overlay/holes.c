@@ -3,6 +3,7 @@
 #include <sys/syscall.h>
 #include <sys/uio.h>
 
+#include "areas.h"
 #include "calls.h"
 #include "filter.h"
 #include "notes.h"
@@ -102,6 +103,10 @@ static long write_pieces(gg_call *call, struct iovec *pieces, size_t count) {
     error = write_piece(call->tracee, file, &pieces[i], start + (off_t)total, status.st_size);
   }
   if (!error) error = extend(file, start + (off_t)total);
+  gg_path path;
+  if (!error && gg_has_reached(GG_EXPOSED) && gg_mark_of(&status) == GG_UNMARKED &&
+      !gg_descriptor_path(getpid(), file, path) && gg_area_of(path) == GG_TEMPORARY)
+    gg_mark_file(path, &status, GG_SPARSE);
   close(file);
   if (error) return GG_PROCEED; /* the kernel writes the same bytes again, or says why it cannot */
   if (has_place) return (long)total;

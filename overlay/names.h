@@ -12,7 +12,9 @@ typedef enum gg_name_kind {
   GG_LOG,           /* which someone may be watching */
   GG_RECORD,        /* a log, metrics or results */
   GG_NEVER_WEIGHTS, /* though it is not text */
-  GG_POINTER,       /* latest, or an index of shards */
+  GG_LATEST,        /* last.ckpt, or a file that names it */
+  GG_COMPANION,     /* says that weights lie beside it, or that the run is done */
+  GG_JOURNAL,       /* which a database applies to itself when it is next opened */
   GG_NAME_KINDS
 } gg_name_kind;
 

@@ -29,8 +29,8 @@ gg_mark gg_mark_of(const struct stat *status) {
   for (size_t i = 0; i < files.count; i++) {
     const marked *file = &files.items[i];
     if (is_same(&file->status, status))
-      return file->mark == GG_UNREAL || file->status.st_size == status->st_size ? file->mark
-                                                                                : GG_UNMARKED;
+      return file->mark != GG_REAL || file->status.st_size == status->st_size ? file->mark
+                                                                              : GG_UNMARKED;
   }
   return GG_UNMARKED;
 }
@@ -44,27 +44,30 @@ static void forget_removed_and(const struct stat *other) {
   }
 }
 
+void gg_mark_file(const char *path, const struct stat *status, gg_mark mark) {
+  enum { MOST_FILES = 512 }; /* apart from the unreal ones */
+  forget_removed_and(status);
+  /* Before anything is skipped, a file needs nobody to speak for it. */
+  if (mark != GG_UNREAL && (!gg_has_reached(GG_SKIPPED) || files.count > MOST_FILES)) return;
+  int descriptor = open(path, O_PATH | O_CLOEXEC);
+  if (descriptor >= 0) GG_PUSH(files, ((marked){descriptor, mark, *status}));
+}
+
 static int mark_file(gg_call *call, gg_mark mark) {
-  enum { MOST_REAL_FILES = 256 };
   gg_found found;
   GG_TRY(gg_call_find_by_flags(call, &found));
-  if (!found.exists || !S_ISREG(found.status.st_mode) || !gg_are_contents_free(&found)) return 0;
-  forget_removed_and(&found.status);
-  /* Before that, a file needs nobody to speak for it. */
-  if (mark == GG_REAL && (!gg_has_reached(GG_SKIPPED) || files.count > MOST_REAL_FILES)) return 0;
-  int descriptor = open(found.entry.path, O_PATH | O_CLOEXEC);
-  if (descriptor < 0) return -errno;
-  GG_PUSH(files, ((marked){descriptor, mark, found.status}));
+  if (found.exists && S_ISREG(found.status.st_mode) && gg_are_contents_free(&found))
+    gg_mark_file(found.entry.path, &found.status, mark);
   return 0;
 }
 
-void gg_each_unreal_file(void (*visit)(const char *path)) {
-  for (size_t i = 0; i < files.count; i++) {
+void gg_each_doubtful_file(void (*visit)(const char *path, gg_mark mark)) {
+  for (const marked *file = files.items; file < files.items + files.count; file++) {
     gg_path path;
     struct stat now;
-    if (files.items[i].mark == GG_UNREAL && !fstat(files.items[i].descriptor, &now) &&
-        now.st_nlink && !gg_descriptor_path(getpid(), files.items[i].descriptor, path))
-      visit(path);
+    if (file->mark != GG_REAL && !fstat(file->descriptor, &now) && now.st_nlink &&
+        !gg_descriptor_path(getpid(), file->descriptor, path))
+      visit(path, file->mark);
   }
 }
 

@@ -22,10 +22,12 @@ bool gg_has_reached(gg_milestone milestone);
 /* Whether a file's time may be from after the first such note. */
 bool gg_is_since(gg_milestone milestone, struct timespec time);
 
-/* The notes "unreal" and "real" are about the file, and say what PyTorch has saved in it. */
-typedef enum gg_mark { GG_UNMARKED, GG_UNREAL, GG_REAL } gg_mark;
+/* The notes "unreal" and "real" are about the file, and say what PyTorch has saved in it. A
+ * sparse file is one in which the overlay has left holes. */
+typedef enum gg_mark { GG_UNMARKED, GG_UNREAL, GG_REAL, GG_SPARSE } gg_mark;
 
 gg_mark gg_mark_of(const struct stat *status);
-void gg_each_unreal_file(void (*visit)(const char *path));
+void gg_mark_file(const char *path, const struct stat *status, gg_mark mark);
+void gg_each_doubtful_file(void (*visit)(const char *path, gg_mark mark)); /* all but the real */
 
 #endif

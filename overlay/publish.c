@@ -43,6 +43,23 @@ static bool is_in_old_checkpoint(const char *view) {
          !gg_name_is(GG_RECORD, gg_name_of(view));
 }
 
+/* The journal of an old database would change it as surely as a write. */
+static bool is_journal_of_old_file(const char *view) {
+  if (!gg_name_is(GG_JOURNAL, gg_name_of(view))) return false;
+  gg_path owner;
+  gg_set_path(owner, view);
+  char *end = owner + strlen(owner);
+  while (!strchr("-.", *end) || !*end) end--;
+  *end = '\0';
+  return !access(owner, F_OK) && gg_is_old(owner);
+}
+
+/* So would the new files of a repository, such as its branches. */
+static bool is_old_repository(const char *view) {
+  const char *name = gg_name_of(view);
+  return (!strcmp(name, ".git") || !strcmp(name, ".hg")) && !access(view, F_OK);
+}
+
 static int report_if_missing(const char *name, void *folder) {
   gg_entry *entry = gg_new(sizeof *entry);
   struct stat status;
@@ -62,16 +79,21 @@ static void publish_new_folder(run *r, const gg_entry *entry, const struct stat 
   }
   size_t checkpoints = r->checkpoints, published = r->published;
   gg_view_each(entry, publish, r);
-  if (r->checkpoints > checkpoints && r->published == published)
+  if (r->checkpoints > checkpoints && r->published == published) {
     rmdir(entry->view);
-  else
-    r->published++;
+    return;
+  }
+  struct stat made;
+  if (!(status->st_mode & S_IWUSR) && !stat(entry->view, &made))
+    chmod(entry->view, made.st_mode & ALLPERMS & ~S_IWUSR);
+  r->published++;
 }
 
 static void publish_over(run *r, const gg_entry *entry, const struct stat *status,
                          const struct stat *real) {
   bool is_folder = S_ISDIR(real->st_mode);
-  if (is_folder && S_ISDIR(status->st_mode) && !gg_is_checkpoint(entry, status, r->ending)) {
+  if (is_folder && S_ISDIR(status->st_mode) && !is_old_repository(entry->view) &&
+      !gg_is_checkpoint(entry, status, r->ending)) {
     gg_each_name(entry->view, report_if_missing, (void *)entry);
     gg_view_each(entry, publish, r);
   } else if (gg_area_of(entry->view) == GG_OUTPUT && !is_unchanged(status, real) &&
@@ -87,9 +109,11 @@ static void publish(const gg_entry *entry, const struct stat *status, void *cont
   struct stat real;
   bool is_folder = S_ISDIR(status->st_mode);
   if (entry->is_moved)
-    gg_report(GG_HELD_MOVE, entry->view, is_folder);
+    gg_report(GG_HELD_CREATION, entry->view, is_folder);
   else if (!lstat(entry->view, &real))
     publish_over(r, entry, status, &real);
+  else if (is_journal_of_old_file(entry->view))
+    gg_report(GG_HELD_CREATION, entry->view, is_folder);
   else if (gg_is_checkpoint(entry, status, r->ending) || is_in_old_checkpoint(entry->view))
     hold_checkpoint(r, entry->view, status);
   else if (is_folder)
@@ -107,6 +131,10 @@ static void publish_below(run *r, const gg_entry *folder) {
     struct stat status;
     *entry = *folder;
     if (gg_view_descend(entry, node->name)) continue;
+    if (!node->path && is_old_repository(entry->view)) {
+      gg_report(GG_HELD_CHANGE, entry->view, true);
+      continue;
+    }
     if (node->path && !lstat(entry->path, &status))
       publish(entry, &status, r);
     else if ((node->path || node->was_set) && !lstat(entry->view, &status))
@@ -145,8 +173,8 @@ static void publish_pointers(run *r) {
 }
 
 /* It was written in place: in a temporary folder, in a cache, or where the user has allowed it. */
-static void withdraw(const char *path) {
-  if (gg_below(path, gg_stage)) return;
+static void withdraw(const char *path, gg_mark mark) {
+  if (gg_below(path, gg_stage) || (mark == GG_SPARSE && !gg_has_skipped_weights(path))) return;
   if (gg_area_of(path) == GG_WRITABLE) {
     gg_report(GG_WRITTEN_UNREAL, path, false);
     return;
@@ -165,5 +193,5 @@ void gg_publish(gg_ending ending) {
   gg_entry root;
   if (!gg_view_locate("/", &root)) publish_below(&r, &root);
   publish_pointers(&r);
-  gg_each_unreal_file(withdraw);
+  gg_each_doubtful_file(withdraw);
 }

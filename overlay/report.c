@@ -1,18 +1,19 @@
 #include "report.h"
 
+#include "stage.h"
+
 enum { MOST_SHOWN = 4 };
 
-static struct {
-  size_t count;
-  char *shown[MOST_SHOWN];
-} lists[GG_OUTCOMES];
+static const char *const labels[GG_OUTCOMES] = {"not changed", "not removed", "not created",
+                                                "not saved", "saved"};
+static GG_VECTOR(char *) lists[GG_OUTCOMES];
 
 void gg_report(gg_outcome outcome, const char *path, bool is_folder) {
   if (strstr(path, "/__pycache__")) return;
-  size_t index = lists[outcome].count++, size = strlen(path) + 2;
-  if (index >= MOST_SHOWN) return;
-  lists[outcome].shown[index] = gg_new(size);
-  snprintf(lists[outcome].shown[index], size, "%s%s", path, is_folder ? "/" : "");
+  size_t size = strlen(path) + 2;
+  char *line = gg_new(size);
+  snprintf(line, size, "%s%s", path, is_folder ? "/" : "");
+  GG_PUSH(lists[outcome], line);
 }
 
 void gg_report_failure(const char *path, int error) {
@@ -20,23 +21,39 @@ void gg_report_failure(const char *path, int error) {
   if (count++ < MOST_SHOWN) gg_say("dry run: cannot write %s: %s", path, strerror(error));
 }
 
-static void print_list(gg_outcome outcome, const char *label, const char *here) {
+static void print_list(gg_outcome outcome, const char *here) {
   size_t count = lists[outcome].count;
   for (size_t i = 0; i < GG_MIN(count, (size_t)MOST_SHOWN); i++) {
-    const char *path = lists[outcome].shown[i], *below = gg_below(path, here);
+    const char *path = lists[outcome].items[i], *below = gg_below(path, here);
     char more[40] = "";
     if (i == MOST_SHOWN - 1 && count > MOST_SHOWN)
       snprintf(more, sizeof more, ", and %zu more", count - MOST_SHOWN);
-    gg_say("  %-13s %s%s", label, below && *below && here[1] ? below : path, more);
+    gg_say("  %-13s %s%s", labels[outcome], below && *below && here[1] ? below : path, more);
   }
 }
 
+static void write_whole_list(void) {
+  gg_path path;
+  gg_set_path(path, gg_stage);
+  gg_drop_name(path);
+  FILE *file = gg_join(path, path, "held-back.txt") ? NULL : fopen(path, "w");
+  if (!file) return;
+  for (gg_outcome i = 0; i < GG_OUTCOMES; i++)
+    for (size_t k = 0; k < lists[i].count; k++)
+      fprintf(file, "%-13s %s\n", labels[i], lists[i].items[k]);
+  if (!fclose(file)) gg_say("  all are listed in %s", path);
+}
+
 void gg_report_print(const char *here) {
-  static const char *const labels[] = {"not changed", "not removed", "not moved to", "not saved"};
   size_t held = 0;
-  for (gg_outcome i = 0; i < GG_WRITTEN_UNREAL; i++) held += lists[i].count;
+  bool is_cut = false;
+  for (gg_outcome i = 0; i < GG_OUTCOMES; i++) {
+    held += i == GG_WRITTEN_UNREAL ? 0 : lists[i].count;
+    is_cut |= lists[i].count > MOST_SHOWN;
+  }
   if (held) gg_say("the dry run held these back. --writable PATH lets a program write there");
-  for (gg_outcome i = 0; i < GG_WRITTEN_UNREAL; i++) print_list(i, labels[i], here);
+  for (gg_outcome i = 0; i < GG_WRITTEN_UNREAL; i++) print_list(i, here);
   if (lists[GG_WRITTEN_UNREAL].count) gg_say("--writable let through weights that are not real");
-  print_list(GG_WRITTEN_UNREAL, "saved", here);
+  print_list(GG_WRITTEN_UNREAL, here);
+  if (is_cut) write_whole_list();
 }

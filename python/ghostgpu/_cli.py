@@ -35,6 +35,10 @@ def _writable_path(text: str) -> str:
         raise argparse.ArgumentTypeError("the path is empty")
     if text.endswith(".py"):
         raise argparse.ArgumentTypeError(f"{text!r} is a script. Name the path to allow before it")
+    if set(text) & set("*?,") and not os.path.lexists(text):
+        raise argparse.ArgumentTypeError(
+            f"there is no {text!r}. Give no patterns or lists, but --writable once for each path"
+        )
     return text
 
 

@@ -118,7 +118,7 @@ def test_old_files_stay_and_new_checkpoints_do_not_appear(real_run, monkeypatch,
     assert len(before) >= 17
     assert not [name for name in before if name.startswith("new-")]
     assert added(real_run, before) == []
-    assert len(done.stderr[done.stderr.index("held these back") :].splitlines()) == 9
+    assert len(done.stderr[done.stderr.index("held these back") :].splitlines()) == 10
 
 
 def test_ordinary_files_appear_and_folders_for_checkpoints_do_not(here):
@@ -144,6 +144,8 @@ def test_ordinary_files_appear_and_folders_for_checkpoints_do_not(here):
         write("late/metrics.json")
         write("eval/checkpoint-9/results.json")
         write("out/latest", "checkpoint-1")
+        write("out/adapter_config.json")
+        write("out/DONE", "")
         os.symlink("checkpoint-1", "out/newest")
         os.symlink("args.json", "out/settings.json")
         torch.save(torch.arange(4096, device="cuda"), "real.pt")
@@ -151,7 +153,7 @@ def test_ordinary_files_appear_and_folders_for_checkpoints_do_not(here):
         os.makedirs("samples/epoch_1")
         PIL.Image.effect_noise((99, 99), 9).save("samples/epoch_1/a.png")
     """
-    dry(source)
+    assert "may be off" not in dry(source).stderr
     assert sorted(
         str(path) for path in Path().rglob("*") if path.is_symlink() or path.is_file()
     ) == [
@@ -198,10 +200,11 @@ def test_skipped_weights_cost_neither_disk_nor_memory_and_can_be_loaded(here):
 
 def test_unreal_weights_where_writing_is_free(here, tmp_path):
     source = f"""
-        import os
+        import os, shutil
         os.makedirs("{tmp_path}/out/checkpoint-3")
         for name in "mine.pt", "{tmp_path}/out/checkpoint-3/model.pt":
             torch.save(torch.ones(1 << 20, device="cuda"), name)
+        shutil.copy("mine.pt", "{tmp_path}/out/best.pth.tar")
     """
     done = dry(source, "--writable", "mine.pt")
     assert os.listdir() == ["mine.pt"] and os.listdir(tmp_path / "out") == []

@@ -79,7 +79,7 @@ def test_shell_tools_and_the_list_at_the_end(here):
         "not removed   model.pt",
         "not removed   odd?name",
         "not removed   out/",
-        "not moved to  out.old/",
+        "not created   out.old/",
     ]
 
 
@@ -162,6 +162,30 @@ def test_large_folders_modules_and_sockets(here):
     done = run(dry(*python(source)), PYTHONDONTWRITEBYTECODE=1)
     assert done.stdout == "2510 2510\nimported\n"
     assert added(here, before) == ["made.py"]
+
+
+def test_an_old_database_does_not_get_the_journal_of_a_killed_run(here):
+    opening = "import os, sqlite3; c = sqlite3.connect('s.db', isolation_level=None); c.execute"
+    run(python(f"{opening}('pragma journal_mode=wal'); c.execute('create table t(a)'); c.close()"))
+    before = snapshot(here)
+    run(dry(*python(f"{opening}('drop table t'); os._exit(0)")))
+    assert added(here, before) == []
+
+
+@pytest.mark.skipif(not shutil.which("git"), reason="needs git")
+def test_an_old_repository_gets_nothing_and_a_new_one_all(here):
+    commit = "git add .; git -c user.name=a -c user.email=a@example.com commit -qm a"
+    run(["sh", "-ec", f"git init -q; echo > a; {commit}"])
+    before = snapshot(here)
+    done = shell(f"echo 2 > a; {commit}; git tag t; git log --oneline | wc -l; git clone -q . new")
+    assert done.stdout.strip() == "2" and "not changed   .git/\n" in done.stderr
+    assert all(name.startswith("new") for name in added(here, before))
+    run(["git", "-C", "new", "fsck"])
+
+
+@pytest.mark.parametrize("path", ["", "out/*.json", "a,b", "train.py"])
+def test_a_path_that_cannot_be_meant_is_refused(here, path):
+    assert "--writable" in run(dry("true", options=["--writable", path]), 2).stderr
 
 
 def supervisors(folder):
