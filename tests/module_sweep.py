@@ -1,7 +1,7 @@
 """Compare the modules and optimizers of PyTorch's own module_db and optim_db with the CPU.
 
 usage: ghostgpu run module_sweep.py [--dtypes NAME,...] [--samples N]
-Prints each disagreement, and exits 1 if any.
+It exits with 1 if the misses are not the known ones.
 """
 
 import argparse
@@ -10,11 +10,13 @@ import functools
 import sys
 import warnings
 
-import torch
+import known_misses
 from operator_sweep import HALVES, assert_agree, check_against_cpu, gradients, to_cpu
 from torch.testing._internal.common_modules import module_db
 from torch.testing._internal.common_optimizers import optim_db
 from torch.utils._pytree import tree_leaves, tree_map
+
+import torch
 
 RANDOM = ("Dropout", "RReLU", "FractionalMaxPool", "Lazy")
 
@@ -26,6 +28,7 @@ def evaluate(module, inputs):
 
 def compare_module(info, dtype, samples):
     grad = dtype.is_floating_point or dtype.is_complex
+    compared = 0
     for sample in info.module_inputs_func(info, "cuda", dtype, grad, training=True)[:samples]:
         made = sample.constructor_input
         module = info.module_cls(*made.args, **made.kwargs).to("cuda", dtype)
@@ -37,12 +40,13 @@ def compare_module(info, dtype, samples):
         inputs = sample.forward_input.args, sample.forward_input.kwargs
 
         def on_cpu(widen, module=module, inputs=inputs):
-            twin = copy.deepcopy(module).to("cpu", torch.float32 if widen else dtype)
+            on_host = copy.deepcopy(module).to("cpu", torch.float32 if widen else dtype)
             # A tensor that is given twice stays one tensor.
             copies = {id(value): to_cpu(value, widen) for value in tree_leaves(inputs)}
-            return evaluate(twin, tree_map(lambda value: copies[id(value)], inputs))
+            return evaluate(on_host, tree_map(lambda value: copies[id(value)], inputs))
 
-        check_against_cpu(on_cpu, functools.partial(evaluate, module, inputs), dtype)
+        compared += check_against_cpu(on_cpu, functools.partial(evaluate, module, inputs), dtype)
+    return compared
 
 
 def trained(info, options, device, dtype):
@@ -66,6 +70,7 @@ def compare_optimizer(info, dtype, samples):
     ways = [{}, *({way: True} for way in info.supported_impls if way != "differentiable")]
     if "cuda" not in info.supports_fused_on:
         ways = [way for way in ways if "fused" not in way]
+    compared = 0
     for sample in info.optim_inputs_func(device="cpu", dtype=dtype)[:samples]:
         expected = trained(info, sample.kwargs, "cpu", dtype)
         if not expected[0][0].abs().max() < 1e6:
@@ -75,6 +80,8 @@ def compare_optimizer(info, dtype, samples):
                 dtype.is_complex or any(map(torch.is_tensor, tree_leaves(sample.kwargs)))
             ):
                 assert_agree(trained(info, sample.kwargs | way, "cuda", dtype), expected, dtype)
+                compared += 1
+    return compared
 
 
 def sweep(dtype, samples):
@@ -89,19 +96,8 @@ def sweep(dtype, samples):
         for info in optim_db
         if info.supports_complex or not dtype.is_complex
     ]
-    failed = 0
-    for compare, info in checks:
-        torch.manual_seed(0)
-        try:
-            compare(info, dtype, samples)
-        except Exception as error:
-            failed += 1
-            print(
-                f"{info.name}: {type(error).__name__}: {' '.join(str(error).split())[:200]}",
-                flush=True,
-            )
-    print(f"{dtype}: {len(checks) - failed} of {len(checks)} modules and optimizers agree")
-    return failed > 0
+    named = {info.name: functools.partial(check, info, dtype, samples) for check, info in checks}
+    return known_misses.run_all(f"modules in {dtype}, {samples or 'all'} samples", named)
 
 
 if __name__ == "__main__":

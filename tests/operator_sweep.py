@@ -1,7 +1,7 @@
 """Compare the operators of PyTorch's own op_db on the device with the CPU, forward and backward.
 
 usage: ghostgpu run operator_sweep.py [--graph] [--dtypes NAME,...] [--samples N] [--part I/N] [PATTERN]
-With --graph each forward is captured and replayed. Prints each disagreement, and exits 1 if any.
+With --graph each forward is captured and replayed. It exits with 1 if the misses are not the known ones.
 """
 
 import argparse
@@ -12,9 +12,11 @@ import re
 import sys
 import warnings
 
-import torch
+import known_misses
 from torch.testing._internal.common_methods_invocations import op_db
 from torch.utils._pytree import tree_leaves, tree_map
+
+import torch
 
 # Operators whose results cannot be compared with the CPU's, and why.
 EXCEPTIONS = {
@@ -113,10 +115,15 @@ def assert_agree(got, expected, dtype):
                 t.to(torch.complex64) if t.is_complex() else t for t in (dense(ours).cpu(), theirs)
             ]
             torch.testing.assert_close(*pair, rtol=tolerance, atol=tolerance, equal_nan=True)
+        elif isinstance(ours, int | float | complex):  # such as what equal() and item() return
+            torch.testing.assert_close(ours, theirs, rtol=tolerance, atol=tolerance, equal_nan=True)
 
 
 def check_against_cpu(on_cpu, on_device, dtype):
-    """CUDA accumulates half precision in float32, so agreeing with the CPU in either will do."""
+    """Return whether there was anything to compare.
+
+    CUDA accumulates half precision in float32, so agreeing with the CPU in either will do.
+    """
     candidates = []
     for widen in (False, True) if dtype in HALVES else (False,):
         with contextlib.suppress(RuntimeError, AssertionError):  # the CPU lacks this case
@@ -124,15 +131,17 @@ def check_against_cpu(on_cpu, on_device, dtype):
     got = on_device() if candidates else None
     for expected in candidates if got else ():
         try:
-            return assert_agree(got, expected, dtype)
+            assert_agree(got, expected, dtype)
+            return True
         except AssertionError:
             if expected is candidates[-1]:
                 raise
+    return False
 
 
 def compare(op, sample, dtype, graph):
     inputs = sample.input, sample.args, sample.kwargs
-    check_against_cpu(
+    return check_against_cpu(
         lambda widen: evaluate(op, tree_map(functools.partial(to_cpu, widen=widen), inputs)),
         lambda: evaluate(op, inputs, graph),
         dtype,
@@ -148,27 +157,16 @@ def sweep(dtype, options):
         and op.supports_dtype(dtype, "cuda")
         and not any(re.match(pattern, full_name(op)) for pattern in EXCEPTIONS.values())
     ]
-    failed = 0
-    for op in chosen:
-        torch.manual_seed(0)
-        grad = (
-            op.supports_autograd
-            and dtype in op.supported_backward_dtypes("cuda")
-            and not options.graph
-        )
-        try:
-            for sample in itertools.islice(
-                op.sample_inputs("cuda", dtype, requires_grad=grad), options.samples
-            ):
-                compare(op, sample, dtype, options.graph)
-        except Exception as error:
-            failed += 1
-            print(
-                f"{full_name(op)}: {type(error).__name__}: {' '.join(str(error).split())[:200]}",
-                flush=True,
-            )
-    print(f"{dtype}: {len(chosen) - failed} of {len(chosen)} operators agree")
-    return failed > 0
+
+    def compare_all(op):
+        has_grad = op.supports_autograd and dtype in op.supported_backward_dtypes("cuda")
+        samples = op.sample_inputs("cuda", dtype, requires_grad=has_grad and not options.graph)
+        samples = itertools.islice(samples, options.samples)
+        return sum(compare(op, sample, dtype, options.graph) for sample in samples)
+
+    how = f"{options.samples or 'all'} samples" + ", captured" * options.graph
+    checks = {full_name(op): functools.partial(compare_all, op) for op in chosen}
+    return known_misses.run_all(f"operators in {dtype}, {how}", checks)
 
 
 def main():

@@ -1,7 +1,9 @@
 """ghostgpu against PyTorch's own CUDA code."""
 
+import sys
+
 import pytest
-from processes import plain_environment
+from processes import ROOT, plain_environment, run
 from reference import launcher
 from reference.compare import CAPABILITIES, differences, figures
 from reference.training_memory import FOR_DRY_RUNS, WORKLOADS
@@ -55,9 +57,7 @@ def test_the_attention_kernel_and_workspace_of_a_card(card):
 
 
 def test_dtypes_strides_and_errors_of_pytorchs_samples():
-    pairs = figures("operator_outcomes.py", "float16,deterministic", "1", env=plain_environment())
-    differing = differences(pairs)
-    assert len(differing) <= 0.01 * len(pairs), differing
+    run([sys.executable, ROOT / "tests/reference_sweep.py", "float16,deterministic", "1"])
 
 
 @pytest.mark.parametrize("script", ["device_errors.py", "dtype_errors.py", "out_of_memory.py"])

@@ -6,14 +6,15 @@ import pickle
 import re
 
 import pytest
-import torch
 import torch.nn.functional as F
 from processes import GHOSTGPU, ROOT, run
-from torch import nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.testing import assert_close
 from torch.utils.checkpoint import checkpoint
 from torch.utils.data import DataLoader, TensorDataset
+
+import torch
+from torch import nn
 
 
 @pytest.fixture(autouse=True)
@@ -253,11 +254,11 @@ def test_another_librarys_operators_run_by_their_cpu_kernels():
 )
 def test_pytorchs_operator_samples_agree_with_the_cpu(options):
     done = run([*GHOSTGPU, "run", "--races", "error", ROOT / "tests/operator_sweep.py", *options])
-    assert min(map(int, re.findall(r"(\d+) operators agree", done.stdout))) > 100
+    assert min(map(int, re.findall(r"(\d+) agree", done.stdout))) > 100
 
 
 def test_pytorchs_module_and_optimizer_samples_agree_with_the_cpu():
     done = run(
         [*GHOSTGPU, "run", "--races", "error", ROOT / "tests/module_sweep.py", "--samples", "2"]
     )
-    assert int(re.search(r"(\d+) modules and optimizers agree", done.stdout)[1]) > 100
+    assert int(re.search(r"(\d+) agree", done.stdout)[1]) > 100

@@ -2,8 +2,9 @@
 
 import json
 
-import torch
 import torch.nn.functional as F
+
+import torch
 
 GPU, OTHER, CPU = "cuda:0", "cuda:1", "cpu"
 
@@ -74,7 +75,7 @@ CALLS = {
 }
 
 for name, call in CALLS.items():
-    for a, b in (GPU, CPU), (CPU, GPU), (GPU, OTHER):
+    for a, b in [(GPU, CPU), (CPU, GPU), (GPU, OTHER)][: 1 + torch.cuda.device_count()]:
         try:
             outcome = str(getattr(call(a, b), "device", "no tensor"))
         except RuntimeError as error:

@@ -10,9 +10,10 @@ import re
 import sys
 import warnings
 
-import torch
 from torch.testing._internal.common_methods_invocations import op_db
 from torch.utils._pytree import tree_leaves, tree_map
+
+import torch
 
 # The null driver computes nothing, and has no cuSOLVER, cuSPARSE or cuFFT. These need one.
 BEYOND_THE_REFERENCE = re.compile(
@@ -73,7 +74,7 @@ for kind, op in itertools.product(sys.argv[1].split(","), op_db):
             itertools.islice(op.sample_inputs("cpu", dtype, requires_grad=grad), int(sys.argv[2]))
         )
     except Exception:
-        continue  # it has no samples of this dtype
+        samples = []  # it has none of this dtype
     torch.use_deterministic_algorithms(kind == "deterministic")
     outcomes = [outcome(op, sample) for sample in samples]
     print(
