@@ -88,6 +88,7 @@ bool gg_is_free(const gg_found *found) {
   const char *path = found->entry.path;
   if (found->is_nameless) return found->is_granted;
   if (found->entry.is_redirected) return !found->entry.is_moved;
+  if (gg_view_depends_on(path)) return false;
   if (gg_set_has(&made, path)) return true;
   const gg_area *area = innermost(path);
   return area->kind == GG_TEMPORARY ? !is_among_weights(path, area->path)

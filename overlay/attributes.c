@@ -9,7 +9,12 @@ static long change(gg_call *call, setter *set) {
   gg_found found;
   GG_TRY(gg_call_find_by_flags(call, &found));
   if (!found.exists) return -ENOENT;
-  if (gg_are_contents_free(&found)) return gg_call_proceed_on(call, &found);
+  if (gg_are_contents_free(&found)) {
+    /* What was remembered while it was not free must not hide this. */
+    if (set && found.entry.node && found.entry.node->was_set)
+      GG_TRY(set(call, &found.entry.node->attributes));
+    return gg_call_proceed_on(call, &found);
+  }
   if (!set) return -EOPNOTSUPP;
   if (found.is_nameless) return 0;
   gg_node *node = gg_node_obtain(found.entry.view);

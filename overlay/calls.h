@@ -30,7 +30,7 @@ typedef struct gg_place_arguments {
 } gg_place_arguments;
 
 typedef struct gg_rule {
-  long number;
+  int number;
   gg_stop stop;
   gg_handler *handle;
   gg_place_arguments at, to;

@@ -185,8 +185,7 @@ long gg_on_link(gg_call *call) {
   GG_TRY(gg_call_find(call, call->rule->to, GG_NAME, &to));
   if (to.exists) return -EEXIST;
   if (to.ends_in_slash) return -ENOENT;
-  bool is_real = gg_are_contents_free(&from) && (!gg_is_old(from.entry.path) || from.is_nameless ||
-                                                 from.entry.is_redirected || is_plain(&to));
+  bool is_real = gg_are_contents_free(&from);
   if (is_real && !from.took_detour && is_plain(&to)) return GG_PROCEED;
   if (is_folder(&from) || (from.is_nameless && !is_real)) return -EPERM;
   if (!is_real) {

@@ -39,10 +39,13 @@ static void allow_area(int ruleset, const gg_area *area) {
   if (area->kind == GG_PROTECTED) return;
   /* Nothing inside an allowed folder can be refused again. */
   if (area->kind >= GG_TEMPORARY && gg_holds_area(area->path, GG_PROTECTED)) return;
-  if (area->kind == GG_WRITABLE || (area->kind == GG_TEMPORARY && strstr(area->path, "/.cache")))
-    make_folders(area->path);
-  if (area->kind == GG_OUTPUT && !strpbrk(area->path, "*?["))
+  bool has_suffix = strchr(gg_name_of(area->path), '.') && *gg_name_of(area->path) != '.';
+  if (area->kind == GG_OUTPUT ? !strpbrk(area->path, "*?[")
+                              : area->kind == GG_WRITABLE && has_suffix)
     mknod(area->path, S_IFREG | DEFFILEMODE, 0);
+  else if (area->kind == GG_WRITABLE ||
+           (area->kind == GG_TEMPORARY && strstr(area->path, "/.cache")))
+    make_folders(area->path);
   allow(ruleset, area->path, ON_FILES | ON_NAMES);
 }
 

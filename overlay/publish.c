@@ -108,12 +108,10 @@ static void publish(const gg_entry *entry, const struct stat *status, void *cont
   run *r = context;
   struct stat real;
   bool is_folder = S_ISDIR(status->st_mode);
-  if (entry->is_moved)
+  if (entry->is_moved || (is_journal_of_old_file(entry->view) && access(entry->view, F_OK)))
     gg_report(GG_HELD_CREATION, entry->view, is_folder);
   else if (!lstat(entry->view, &real))
     publish_over(r, entry, status, &real);
-  else if (is_journal_of_old_file(entry->view))
-    gg_report(GG_HELD_CREATION, entry->view, is_folder);
   else if (gg_is_checkpoint(entry, status, r->ending) || is_in_old_checkpoint(entry->view))
     hold_checkpoint(r, entry->view, status);
   else if (is_folder)

@@ -136,6 +136,7 @@ int gg_resolve(pid_t thread, int folder, const char *text, gg_last_link last, gg
   walk w;
   w.thread = thread, w.links = 0, w.found = out, w.next = w.rest;
   gg_set_path(w.rest, text);
+  /* NOLINTNEXTLINE(clang-analyzer-security.ArrayBound): it stays within the string */
   while (*(w.next += strspn(w.next, "/"))) GG_TRY(step(&w, last));
   return 0;
 }

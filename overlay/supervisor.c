@@ -20,7 +20,7 @@ bool gg_is_supervised(void) { return !removexattr("/", GG_NOTE_PREFIX "present")
 
 static void silence(int descriptor) {
   int nowhere = open("/dev/null", O_RDWR);
-  if (nowhere == descriptor) return;
+  if (nowhere < 0 || nowhere == descriptor) return;
   dup2(nowhere, descriptor);
   close(nowhere);
 }
@@ -55,7 +55,7 @@ static bool ends(const siginfo_t *event, gg_ending *out) {
 static void serve(pid_t program, const char *here) {
   gg_ending ending = GG_KILLED;
   bool has_ended = false, was_outlived = false;
-  for (siginfo_t event; !waitid(P_ALL, 0, &event, WEXITED | WNOWAIT | __WALL) || errno == EINTR;) {
+  for (siginfo_t event; !waitid(P_ALL, 0, &event, WEXITED | WNOWAIT | __WALL);) {
     was_outlived |= has_ended && event.si_pid != program;
     if (!has_ended && event.si_pid == program && (has_ended = ends(&event, &ending))) {
       gg_publish(ending);

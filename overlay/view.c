@@ -129,6 +129,12 @@ int gg_view_name_of(const char *path, gg_path out) {
   return gg_join(out, out, rest);
 }
 
+bool gg_view_depends_on(const char *path) {
+  for (size_t i = 0; i < moved.count; i++)
+    if (gg_below(moved.items[i]->path, path)) return true;
+  return false;
+}
+
 static void clear(gg_node *node);
 
 static void destroy(gg_node *node) {

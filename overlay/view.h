@@ -52,6 +52,9 @@ int gg_view_descend(gg_entry *entry, const char *name);
 /* The name in the view of a path that the kernel gave. */
 int gg_view_name_of(const char *path, gg_path out);
 
+/* Whether some name is redirected to a real path at or below this one. */
+bool gg_view_depends_on(const char *path);
+
 /* What would be behind a name if it were not redirected itself. */
 int gg_view_beneath(const char *view, gg_path out);
 

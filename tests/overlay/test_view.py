@@ -112,6 +112,12 @@ def test_what_stays_writable(here, tmp_path):
     assert snapshot(here)["model.pt"] == before["model.pt"]
 
 
+def test_what_was_moved_out_of_a_temporary_folder_outlasts_that(here, tmp_path):
+    old_files(tmp_path, "scratch/a.txt")
+    done = shell("mv ../scratch/a.txt .; mv ../scratch ../other; rm -r ../other; cat a.txt")
+    assert done.stdout == (tmp_path / "scratch/a.txt").read_text()
+
+
 def test_a_folder_above_ours_is_not_really_moved(here, tmp_path):
     before = old_files(here, "model.pt")
     done = shell(f"mv {tmp_path} {tmp_path}-moved; cat {tmp_path}-moved/work/model.pt")
