@@ -51,6 +51,7 @@ STATES = {
 
 HEAD = """# The names in torch.cuda
 
+To see whether something in `torch.cuda` works here, look it up below.
 This page is written by `scripts/names.py`. It covers `torch.cuda.__all__` in every supported
 release; a name that your release lacks stays absent.
 

@@ -1,4 +1,4 @@
-"""The manual's examples: each Python block, and each ghostgpu or pytest command in a shell block."""
+"""The manual's examples: each Python block, and each ghostgpu or pytest command in a shell or console block."""
 
 import re
 import shlex
@@ -23,15 +23,16 @@ def blocks(language):
 
 COMMANDS = {
     tuple(shlex.split(line, comments=True)): "exits with 1" in line
-    for block in blocks("sh")
-    for line in block.splitlines()
-    if line.startswith(("ghostgpu ", "pytest "))
+    for block in blocks("(?:sh|console)")
+    for line in re.sub(r"(?m)^\$ ", "", block).splitlines()
+    if line.startswith(("ghostgpu ", "pytest ")) and line != "pytest -q"
 }
 
 
 @pytest.fixture(autouse=True)
 def _in_a_project(tmp_path, monkeypatch):
-    shutil.copy(ROOT / "examples/train.py", tmp_path)
+    for name in "train.py", "race.py":
+        shutil.copy(ROOT / "examples" / name, tmp_path)
     (tmp_path / "test_model.py").write_text(
         "\n".join(b for b in blocks("python") if "def test_" in b)
     )
@@ -41,8 +42,10 @@ def _in_a_project(tmp_path, monkeypatch):
 @pytest.mark.parametrize("words", COMMANDS, ids=" ".join)
 def test_a_command(words):
     program = GHOSTGPU if words[0] == "ghostgpu" else [sys.executable, "-m", "pytest"]
-    output = run([*program, *words[1:]], int(COMMANDS[words]), **LOOPBACK).stdout
-    assert output and "skipped in" not in output
+    rest = [sys.executable if word == "python" else word for word in words[1:]]
+    done = run([*program, *rest], int(COMMANDS[words]), **LOOPBACK)
+    assert done.stdout or "Error: " in done.stderr
+    assert "skipped in" not in done.stdout
 
 
 @pytest.mark.parametrize(

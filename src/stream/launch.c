@@ -47,7 +47,7 @@ static gg_status begin(gg_stream *stream, const gg_work *work, launch *l) {
   l->tick = l->lane->tick;
   if (gg_races_mode() != GG_RACES_OFF) GG_TRY(check_races(work, l));
   if (gg_recording & GG_RECORD_USAGE) gg_usage_observe(work, l->options.kind);
-  if (l->captured)
+  if (stream->capture)
     return gg_graph_add(stream->capture->graph, (gg_graph_node){*work, l->options.kind});
   if (gg_recording)
     l->event = gg_timeline_begin(gg_track_of(stream), work->name, l->options, l->fate & GG_SKIPPED);

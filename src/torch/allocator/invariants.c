@@ -41,8 +41,9 @@ void gg_cache_verify(const gg_cache *cache) {
       requested += is_free(block) ? 0 : (int64_t)block->requested;
     }
   }
-  for (const gg_pool *pool = &cache->main; pool; pool = pool->next) segments -= pool->segment_count;
-  GG_ASSERT(segments == 0);
+  for (const gg_pool *pool = cache->main.next; pool; pool = pool->next)
+    segments -= pool->segment_count;
+  GG_ASSERT(segments == cache->main.segment_count);
   GG_ASSERT(reserved == cache->stats.reserved_bytes[GG_ALL_POOLS].current);
   GG_ASSERT(active == cache->stats.active_bytes[GG_ALL_POOLS].current);
   GG_ASSERT(requested == cache->stats.requested_bytes[GG_ALL_POOLS].current);
