@@ -111,7 +111,10 @@ static bool leads_to_free_area(const char *folder) {
 
 void gg_free_if_harmless(const gg_found *found, mode_t mode) {
   const char *path = found->entry.path, *name = gg_name_of(path);
-  if (found->exists || found->entry.is_redirected) return;
+  if (found->entry.is_redirected) return;
+  /* Python's bytecode is a cache, and is renewed by a rename. Holding that back would mean stopping
+   * all of the imports' calls from then on. */
+  if (found->exists && !(strstr(path, "/__pycache__/") && S_ISREG(mode))) return;
   bool is_harmless = S_ISDIR(mode) ? !strcmp(name, "__pycache__") || leads_to_free_area(path)
                                    : strstr(path, "/__pycache__/") || gg_name_is(GG_LOG, name);
   if (is_harmless && !gg_is_free(found)) gg_set_add(&made, path);

@@ -33,7 +33,8 @@ bool gg_is_free(const gg_found *found);
 /* The same, for what other names may share: the contents and the attributes. */
 bool gg_are_contents_free(const gg_found *found);
 
-/* Makes a missing name free, if it is of a kind that should appear at once. `mode` has its type. */
+/* Makes a name that is about to be made free, if it is of a kind that should appear at once. `mode`
+ * has its type. */
 void gg_free_if_harmless(const gg_found *found, mode_t mode);
 bool gg_was_made(const char *path);
 

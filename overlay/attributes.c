@@ -11,7 +11,7 @@ static long change(gg_call *call, setter *set) {
   if (!found.exists) return -ENOENT;
   if (gg_are_contents_free(&found)) {
     /* What was remembered while it was not free must not hide this. */
-    if (set && found.entry.node && found.entry.node->was_set)
+    if (set && found.entry.node && found.entry.node->was_set && S_ISDIR(found.status.st_mode))
       GG_TRY(set(call, &found.entry.node->attributes));
     return gg_call_proceed_on(call, &found);
   }

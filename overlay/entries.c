@@ -151,7 +151,7 @@ static int seem_to_move(const gg_found *from, const gg_found *to) {
   gg_path beneath;
   GG_TRY(gg_view_beneath(to->entry.view, beneath));
   GG_TRY(take_away(to));
-  bool is_back = !strcmp(beneath, from->entry.path);
+  bool is_back = !strcmp(beneath, from->entry.path) && gg_area_of(beneath) == GG_PROTECTED;
   gg_node_redirect(gg_node_obtain(to->entry.view), is_back ? NULL : from->entry.path);
   return 0;
 }

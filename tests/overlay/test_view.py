@@ -118,6 +118,20 @@ def test_what_was_moved_out_of_a_temporary_folder_outlasts_that(here, tmp_path):
     assert done.stdout == (tmp_path / "scratch/a.txt").read_text()
 
 
+def test_imports_are_not_slowed_down_by_stale_bytecode(here):
+    (here / "module.py").write_text("a = 1")
+    run(python("import module"), PYTHONDONTWRITEBYTECODE="")
+    (here / "module.py").write_text("a = 22")
+    source = """
+        def filters():
+            return [line for line in open("/proc/self/status") if "Seccomp" in line]
+        before = filters()
+        import module
+        print(module.a, filters() == before)
+    """
+    assert run(dry(*python(source)), PYTHONDONTWRITEBYTECODE="").stdout == "22 True\n"
+
+
 def test_a_folder_above_ours_is_not_really_moved(here, tmp_path):
     before = old_files(here, "model.pt")
     done = shell(f"mv {tmp_path} {tmp_path}-moved; cat {tmp_path}-moved/work/model.pt")
