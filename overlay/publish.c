@@ -17,15 +17,18 @@ static void hold_checkpoint(run *r, const char *view, const struct stat *status)
   gg_report(GG_HELD_CHECKPOINT, view, S_ISDIR(status->st_mode));
 }
 
-/* A link keeps the file one with what a process may still be writing. */
+/* A link keeps the file one with what a process may still be writing. One to an old file would
+ * change that, so it becomes a copy. */
 static void put_in_place(run *r, const gg_entry *entry) {
   gg_path folder;
   struct stat status;
   gg_set_path(folder, entry->view);
   gg_drop_name(folder);
-  if (!stat(folder, &status) && status.st_mode & S_ISGID && lchown(entry->path, -1, status.st_gid))
+  if (!entry->is_moved && !stat(folder, &status) && status.st_mode & S_ISGID &&
+      lchown(entry->path, -1, status.st_gid))
     errno = 0; /* it keeps the user's own group */
-  int error = link(entry->path, entry->view) ? gg_copy_tree(entry->path, entry->view) : 0;
+  bool is_linked = !entry->is_moved && !link(entry->path, entry->view);
+  int error = is_linked ? 0 : gg_copy_tree(entry->path, entry->view);
   if (error) gg_report_failure(entry->view, -error);
   r->published += !error;
 }
@@ -70,6 +73,15 @@ static int report_if_missing(const char *name, void *folder) {
   return 0;
 }
 
+/* Whether an old thing has left its name for this one, and has not merely been given a second.
+ * Weights are too large to copy for that. */
+static bool has_moved(const gg_entry *entry, const struct stat *status) {
+  gg_entry origin;
+  return entry->is_moved &&
+         (!S_ISREG(status->st_mode) || gg_name_is(GG_WEIGHTS, gg_name_of(entry->view)) ||
+          gg_view_locate(entry->path, &origin) || strcmp(origin.path, entry->path) != 0);
+}
+
 static gg_visitor publish;
 
 static void publish_new_folder(run *r, const gg_entry *entry, const struct stat *status) {
@@ -108,7 +120,8 @@ static void publish(const gg_entry *entry, const struct stat *status, void *cont
   run *r = context;
   struct stat real;
   bool is_folder = S_ISDIR(status->st_mode);
-  if (entry->is_moved || (is_journal_of_old_file(entry->view) && access(entry->view, F_OK)))
+  if (has_moved(entry, status) ||
+      (is_journal_of_old_file(entry->view) && access(entry->view, F_OK)))
     gg_report(GG_HELD_CREATION, entry->view, is_folder);
   else if (!lstat(entry->view, &real))
     publish_over(r, entry, status, &real);
