@@ -4,6 +4,7 @@ project(ghostgpu VERSION 0.1.0 LANGUAGES C
 
 option(GHOSTGPU_TESTS "Build the core's tests (needs cmocka)" OFF)
 option(GHOSTGPU_FUZZER "With the tests, build the fuzzer (needs Clang and -fsanitize=address)" OFF)
+option(GHOSTGPU_ASSERTIONS "Check the core's own state, as its tests and Debug builds do" OFF)
 option(GHOSTGPU_WERROR "Treat warnings as errors" OFF)
 option(GHOSTGPU_POSIX "Use none of Linux's own calls, also on Linux" OFF)
 option(GHOSTGPU_BASELINE "Leave out the AVX2 and AVX-512 loops, which are slow to compile" OFF)
@@ -36,7 +37,7 @@ endif()
 target_compile_definitions(ghostgpu_objects PUBLIC _XOPEN_SOURCE=700 _DARWIN_C_SOURCE)
 set_source_files_properties(src/base/os.c src/cuda/imports.c PROPERTIES COMPILE_DEFINITIONS
                             "$<IF:$<BOOL:${GHOSTGPU_POSIX}>,_DEFAULT_SOURCE,_GNU_SOURCE>")
-if(GHOSTGPU_TESTS OR CMAKE_BUILD_TYPE STREQUAL Debug)
+if(GHOSTGPU_ASSERTIONS OR GHOSTGPU_TESTS OR CMAKE_BUILD_TYPE STREQUAL Debug)
   target_compile_definitions(ghostgpu_objects PUBLIC GG_DEBUG)
 endif()
 if(GHOSTGPU_POSIX)
