@@ -31,9 +31,12 @@ def source_of(path: str) -> str:
 
 
 def symbols(nm: str, objects: list[str]) -> list[tuple[str, str, bool]]:
-    """Return each external symbol's source and name, and whether it is defined there."""
+    """Return the source and name of each of our symbols, and whether it is defined there.
+
+    Sanitizers add symbols of their own.
+    """
     listing = subprocess.run([nm, "-gAP", *objects], capture_output=True, text=True, check=True)
-    rows = re.findall(r"^(.*): (\S+) (\w)", listing.stdout, re.M)
+    rows = re.findall(r"^(.*): _?(gg_\S+|cuda\S+) (\w)", listing.stdout, re.M)
     return [(source_of(path), name, kind != "U") for path, name, kind in rows]
 
 

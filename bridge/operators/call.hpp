@@ -1,6 +1,5 @@
-// One call of an operator on the generic path. It goes down this page: call.cpp checks it and
-// chooses a way, the CPU kernel runs on views of device memory, and results.cpp brings back what it
-// made.
+// One call of an operator on the generic path. call.cpp checks it and runs the CPU kernel on views
+// of device memory, and results.cpp brings back what that has made.
 #pragma once
 
 #include "operators.hpp"

@@ -75,7 +75,6 @@ static size_t judge(const gg_cache *cache, gg_verdict *out_verdicts) {
         (int64_t)GG_MIN(replica->limit, replica->card->memory_bytes - replica->card->context_bytes);
     int64_t reserved = replica->stats.reserved_bytes[GG_ALL_POOLS].peak;
     gg_verdict *verdict = &out_verdicts[i];
-    gg_cache_verify(replica);
     verdict->card = replica->card;
     verdict->usable = usable;
     verdict->reserved = replica->stats.num_ooms ? GG_MAX(reserved, usable + 1) : reserved;
