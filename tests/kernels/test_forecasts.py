@@ -1,5 +1,7 @@
 """CPU kernels that write their results straight into device memory, from their second call on."""
 
+import gc
+
 import pytest
 import torch.nn.functional as F
 from reference.operator_memory import trace
@@ -22,6 +24,7 @@ CALLS = {
 @pytest.mark.parametrize("name", CALLS)
 def test_later_calls_give_the_first_ones_values_and_allocations(name):
     """Without oneDNN a kernel has other temporaries, so what was learnt of it no longer holds."""
+    gc.collect()  # or earlier tests' tensors may be freed in the middle of a trace
     torch.manual_seed(0)
     operands = [torch.randn(*sizes, device="cuda") for sizes in ((9, 48, 6, 8), (48, 48, 3, 3))]
     results, traces = [], []
