@@ -54,8 +54,8 @@ int main(int count, char **words) {
   gg_areas_start(areas.items, areas.count);
   if (!gg_is_supervised() && !protect(words[1])) return 1;
   char **command = words + next + 1;
-  execvp(command[0],
-         command); /* NOLINT(clang-analyzer-optin.taint.GenericTaint): that is its job */
+  /* NOLINTNEXTLINE(clang-analyzer-optin.taint.GenericTaint): that is its job */
+  execvp(command[0], command);
   int error = errno;
   gg_say("cannot run '%s': %s", command[0], strerror(error));
   return error == ENOENT ? 127 : 126;
