@@ -11,12 +11,11 @@ import sys
 import warnings
 
 import known_misses
+import torch
 from operator_sweep import HALVES, assert_agree, check_against_cpu, gradients, to_cpu
 from torch.testing._internal.common_modules import module_db
 from torch.testing._internal.common_optimizers import optim_db
 from torch.utils._pytree import tree_leaves, tree_map
-
-import torch
 
 RANDOM = ("Dropout", "RReLU", "FractionalMaxPool", "Lazy")
 

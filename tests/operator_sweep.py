@@ -13,10 +13,9 @@ import sys
 import warnings
 
 import known_misses
+import torch
 from torch.testing._internal.common_methods_invocations import op_db
 from torch.utils._pytree import tree_leaves, tree_map
-
-import torch
 
 # Operators whose results cannot be compared with the CPU's, and why.
 EXCEPTIONS = {

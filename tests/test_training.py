@@ -6,15 +6,14 @@ import pickle
 import re
 
 import pytest
+import torch
 import torch.nn.functional as F
 from processes import GHOSTGPU, ROOT, run
+from torch import nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.testing import assert_close
 from torch.utils.checkpoint import checkpoint
 from torch.utils.data import DataLoader, TensorDataset
-
-import torch
-from torch import nn
 
 
 @pytest.fixture(autouse=True)

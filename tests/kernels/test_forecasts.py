@@ -3,10 +3,9 @@
 import gc
 
 import pytest
+import torch
 import torch.nn.functional as F
 from reference.operator_memory import trace
-
-import torch
 
 aten = torch.ops.aten
 

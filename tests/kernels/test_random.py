@@ -3,10 +3,9 @@
 import hashlib
 
 import pytest
+import torch
 import torch.nn.functional as F
 from torch.utils.checkpoint import checkpoint
-
-import torch
 
 TORCH_VERSION = tuple(map(int, torch.__version__.split(".")[:2]))
 

@@ -7,7 +7,6 @@ import sys
 from pathlib import Path
 
 import pytest
-
 import torch  # noqa: F401  once, for all the processes
 
 FOLDER = Path(__file__).parents[1] / "acceptance"

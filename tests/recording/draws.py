@@ -3,9 +3,8 @@
 import itertools
 import json
 
-import torch.nn.functional as F
-
 import torch
+import torch.nn.functional as F
 
 
 def empty(count, dtype):

@@ -3,9 +3,8 @@
 import json
 import statistics
 
-import torch.nn.functional as F
-
 import torch
+import torch.nn.functional as F
 
 
 def ones(*shape, dtype=torch.float16):

@@ -2,9 +2,8 @@
 
 import json
 
-import torch.nn.functional as F
-
 import torch
+import torch.nn.functional as F
 
 GPU, OTHER, CPU = "cuda:0", "cuda:1", "cpu"
 

@@ -10,10 +10,9 @@ import re
 import sys
 import warnings
 
+import torch
 from torch.testing._internal.common_methods_invocations import op_db
 from torch.utils._pytree import tree_leaves, tree_map
-
-import torch
 
 # The null driver computes nothing, and has no cuSOLVER, cuSPARSE or cuFFT. These need one.
 BEYOND_THE_REFERENCE = re.compile(

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+
 from ghostgpu import _core
 from ghostgpu._bindings import bridge, registry
 from ghostgpu._bindings.registry import TORCH_VERSION, binds, unobserved

@@ -5,6 +5,7 @@ import weakref
 from typing import Any, ClassVar, NoReturn
 
 import torch
+
 from ghostgpu import _core
 from ghostgpu._bindings.memory import Filter, Pool
 from ghostgpu._bindings.registry import binds

@@ -6,6 +6,7 @@ import weakref
 from typing import Any
 
 import torch
+
 from ghostgpu import _core
 from ghostgpu._bindings import registry
 from ghostgpu._bindings.plugins import Allocator

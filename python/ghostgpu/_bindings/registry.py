@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 import torch
+
 from ghostgpu._errors import SetupError
 
 T = TypeVar("T")

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from types import ModuleType
 
 import torch
+
 from ghostgpu import _core
 from ghostgpu._bindings import registry
 

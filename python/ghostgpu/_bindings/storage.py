@@ -4,6 +4,7 @@ import contextlib
 from typing import Any
 
 import torch
+
 from ghostgpu import _core
 from ghostgpu._bindings import registry
 

@@ -3,6 +3,7 @@
 from typing import Any
 
 import torch
+
 from ghostgpu._bindings import registry
 
 

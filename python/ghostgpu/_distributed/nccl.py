@@ -9,6 +9,7 @@ from types import SimpleNamespace
 from typing import Any
 
 import torch
+
 from ghostgpu._bindings import registry
 
 _C: Any = torch._C._distributed_c10d

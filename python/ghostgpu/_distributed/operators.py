@@ -4,9 +4,9 @@ import contextlib
 import functools
 from typing import Any
 
+import torch
 from torch.utils._pytree import tree_leaves
 
-import torch
 from ghostgpu._bindings import bridge, registry
 from ghostgpu._distributed import ddp, nccl, plans, process_groups, transfers
 from ghostgpu._distributed.groups import Group

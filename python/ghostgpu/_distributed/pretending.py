@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import torch
+
 from ghostgpu._bindings import registry
 
 _C: Any = torch._C._distributed_c10d

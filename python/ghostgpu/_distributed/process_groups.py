@@ -6,6 +6,7 @@ from types import SimpleNamespace
 from typing import Any
 
 import torch
+
 from ghostgpu._bindings import registry
 from ghostgpu._distributed import nccl, pretending
 from ghostgpu._distributed.groups import Group

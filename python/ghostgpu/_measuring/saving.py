@@ -15,10 +15,10 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import torch
 from torch._compile import _disable_dynamo
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
-import torch
 from ghostgpu import _core
 from ghostgpu._bindings import registry, storage
 from ghostgpu._hook import AfterImport

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+
 from ghostgpu import _core
 from ghostgpu._bindings import registry
 from ghostgpu._distributed import pretending, process_groups
