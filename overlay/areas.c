@@ -77,7 +77,7 @@ static bool holds_old_weights(const char *folder) {
 static bool is_among_weights(const char *path, const char *top) {
   if (are_old_weights(path)) return true;
   gg_path folder;
-  for (gg_set_path(folder, path); strcmp(folder, top) != 0; gg_drop_name(folder))
+  for (gg_set_path(folder, path); strcmp(folder, top) != 0; gg_folder_of(folder, folder))
     if (holds_old_weights(folder)) return true;
   return false;
 }

@@ -13,8 +13,7 @@ static bool is_plain(const gg_found *found) {
 }
 
 static int locate_parent(const gg_found *found, gg_entry *out) {
-  gg_set_path(out->view, found->entry.view);
-  gg_drop_name(out->view);
+  gg_folder_of(out->view, found->entry.view);
   return gg_view_locate(out->view, out);
 }
 
@@ -124,10 +123,6 @@ static int check_rename(const gg_found *from, const gg_found *to, unsigned flags
   return is_folder(to) && !gg_view_is_empty(&to->entry) ? -ENOTEMPTY : 0;
 }
 
-static bool is_same(const gg_found *a, const gg_found *b) {
-  return b->exists && a->status.st_dev == b->status.st_dev && a->status.st_ino == b->status.st_ino;
-}
-
 /* The stage is thrown away, so nothing old goes there, and nothing protected travels along. */
 static bool may_really_move(const gg_found *from, const gg_found *to) {
   const char *path = from->entry.path;
@@ -167,7 +162,7 @@ long gg_on_rename(gg_call *call) {
       (!(flags & RENAME_EXCHANGE) || may_really_move(&to, &from)))
     return GG_PROCEED;
   GG_TRY(check_rename(&from, &to, flags));
-  if (is_same(&from, &to)) return 0;
+  if (to.exists && gg_is_same_file(&from.status, &to.status)) return 0;
   GG_TRY((is_real ? really_move : seem_to_move)(&from, &to));
   gg_view_move_contents(from.entry.node, to.entry.view);
   gg_view_vacate(from.entry.view);

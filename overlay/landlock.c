@@ -29,8 +29,7 @@ static void allow(int ruleset, const char *path, uint64_t rights) {
 /* Only what exists can be allowed. */
 static void make_folders(const char *path) {
   gg_path parent;
-  gg_set_path(parent, path);
-  gg_drop_name(parent);
+  gg_folder_of(parent, path);
   if (access(parent, F_OK) && errno == ENOENT) make_folders(parent);
   mkdir(path, ACCESSPERMS);
 }

@@ -20,15 +20,11 @@ bool gg_is_since(gg_milestone milestone, struct timespec time) {
   return gg_has_reached(milestone) && !gg_is_later(milestones[milestone], time);
 }
 
-static bool is_same(const struct stat *a, const struct stat *b) {
-  return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
-}
-
 /* A file is real as it was saved. It is unreal until it is saved again. */
 gg_mark gg_mark_of(const struct stat *status) {
   for (size_t i = 0; i < files.count; i++) {
     const marked *file = &files.items[i];
-    if (is_same(&file->status, status))
+    if (gg_is_same_file(&file->status, status))
       return file->mark != GG_REAL || file->status.st_size == status->st_size ? file->mark
                                                                               : GG_UNMARKED;
   }
@@ -38,7 +34,8 @@ gg_mark gg_mark_of(const struct stat *status) {
 static void forget_removed_and(const struct stat *other) {
   for (size_t i = files.count; i--;) {
     struct stat now;
-    if (!fstat(files.items[i].descriptor, &now) && now.st_nlink && !is_same(&now, other)) continue;
+    if (!fstat(files.items[i].descriptor, &now) && now.st_nlink && !gg_is_same_file(&now, other))
+      continue;
     close(files.items[i].descriptor);
     files.items[i] = files.items[--files.count];
   }

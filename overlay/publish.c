@@ -22,8 +22,7 @@ static void hold_checkpoint(run *r, const char *view, const struct stat *status)
 static void put_in_place(run *r, const gg_entry *entry) {
   gg_path folder;
   struct stat status;
-  gg_set_path(folder, entry->view);
-  gg_drop_name(folder);
+  gg_folder_of(folder, entry->view);
   if (!entry->is_moved && !stat(folder, &status) && status.st_mode & S_ISGID &&
       lchown(entry->path, -1, status.st_gid))
     errno = 0; /* it keeps the user's own group */
@@ -40,8 +39,7 @@ static bool is_unchanged(const struct stat *copy, const struct stat *real) {
 
 static bool is_in_old_checkpoint(const char *view) {
   gg_path folder;
-  gg_set_path(folder, view);
-  gg_drop_name(folder);
+  gg_folder_of(folder, view);
   return gg_name_is(GG_CHECKPOINT, gg_name_of(folder)) && gg_is_old(folder) &&
          !gg_name_is(GG_RECORD, gg_name_of(view));
 }
@@ -170,8 +168,7 @@ static void publish_pointers(run *r) {
     struct stat status;
     if (!gg_view_locate(r->pointers.items[i], &entry) && !lstat(entry.path, &status)) {
       gg_path folder;
-      gg_set_path(folder, entry.view);
-      gg_drop_name(folder);
+      gg_folder_of(folder, entry.view);
       bool is_held = S_ISLNK(status.st_mode) ? leads_to_something_held(&entry) : r->checkpoints > 0;
       if (is_held || access(folder, F_OK))
         gg_report(GG_HELD_CHECKPOINT, entry.view, false);
@@ -191,8 +188,7 @@ static void withdraw(const char *path, gg_mark mark) {
     return;
   }
   gg_path folder;
-  gg_set_path(folder, path);
-  gg_drop_name(folder);
+  gg_folder_of(folder, path);
   bool is_whole = gg_name_is(GG_CHECKPOINT, gg_name_of(folder)) && !gg_is_old(folder) &&
                   !gg_holds_area(folder, GG_TEMPORARY);
   gg_remove_tree(is_whole ? folder : path);

@@ -34,8 +34,7 @@ static void print_list(gg_outcome outcome, const char *here) {
 
 static void write_whole_list(void) {
   gg_path path;
-  gg_set_path(path, gg_stage);
-  gg_drop_name(path);
+  gg_folder_of(path, gg_stage);
   FILE *file = gg_join(path, path, "held-back.txt") ? NULL : fopen(path, "w");
   if (!file) return;
   for (gg_outcome i = 0; i < GG_OUTCOMES; i++)

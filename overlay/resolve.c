@@ -39,7 +39,7 @@ static int go_to_real(const char *path, gg_found *found) {
 }
 
 static int go_up(gg_found *found) {
-  gg_drop_name(found->entry.view);
+  gg_folder_of(found->entry.view, found->entry.view);
   return go_to(found->entry.view, found);
 }
 
@@ -66,8 +66,7 @@ static int follow_descriptor(walk *w, const char *target, bool is_last) {
   GG_TRY(gg_checked(stat(link.path, &status)));
   if (target[0] == '/') {
     GG_TRY(go_to_real(target, found));
-    bool is_same = !look(found) && found->exists && found->status.st_ino == status.st_ino &&
-                   found->status.st_dev == status.st_dev;
+    bool is_same = !look(found) && found->exists && gg_is_same_file(&found->status, &status);
     if (!is_last || (is_same && !is_written)) return 0;
   }
   if (!is_last) return -ENOTDIR;

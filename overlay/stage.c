@@ -103,8 +103,7 @@ static int remove_if_abandoned(const char *name, void *pattern) {
   const char *own = gg_name_of(pattern);
   if (strlen(name) != strlen(own) || strncmp(name, own, strlen(own) - strlen("XXXXXX")) != 0)
     return 0;
-  gg_set_path(path, pattern);
-  gg_drop_name(path);
+  gg_folder_of(path, pattern);
   int folder = gg_join(path, path, name) ? -1 : open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW);
   if (folder < 0) return 0;
   struct stat status;

@@ -46,9 +46,10 @@ int gg_join(gg_path out, const char *folder, const char *name) {
 
 void gg_set_path(gg_path out, const char *path) { memmove(out, path, strlen(path) + 1); }
 
-void gg_drop_name(gg_path path) {
-  char *slash = strrchr(path, '/');
-  slash[slash == path] = '\0';
+void gg_folder_of(gg_path out, const char *path) {
+  gg_set_path(out, path);
+  char *slash = strrchr(out, '/');
+  slash[slash == out] = '\0';
 }
 
 const char *gg_name_of(const char *path) { return strrchr(path, '/') + 1; }

@@ -59,7 +59,7 @@ bool gg_set_has(const gg_set *set, const char *text);
 /* Paths are absolute, and have no ".", ".." or doubled slash. `out` may be `folder`. */
 int gg_join(gg_path out, const char *folder, const char *name);
 void gg_set_path(gg_path out, const char *path);
-void gg_drop_name(gg_path path);
+void gg_folder_of(gg_path out, const char *path);
 const char *gg_name_of(const char *path);
 
 /* What follows `folder` in `path`, without a leading slash; NULL if it is not at or below it. */
@@ -67,6 +67,10 @@ const char *gg_below(const char *path, const char *folder);
 
 /* The number after `label` in a file of /proc, or -1. */
 long long gg_read_field(const char *path, const char *label, int base);
+
+static inline bool gg_is_same_file(const struct stat *a, const struct stat *b) {
+  return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
+}
 
 bool gg_is_later(struct timespec time, struct timespec than);
 struct timespec gg_now(void);

@@ -103,8 +103,7 @@ int gg_view_locate(const char *view, gg_entry *out) {
 
 int gg_view_beneath(const char *view, gg_path out) {
   gg_entry folder;
-  gg_set_path(out, view);
-  gg_drop_name(out);
+  gg_folder_of(out, view);
   GG_TRY(gg_view_locate(out, &folder));
   return gg_join(out, folder.path, gg_name_of(view));
 }
