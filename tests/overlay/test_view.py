@@ -209,10 +209,12 @@ def test_a_path_that_cannot_be_meant_is_refused(here, path):
 
 
 def supervisors(folder):
-    named = [
-        each for each in psutil.process_iter(["name"]) if "ghostgpu-overl" in each.info["name"]
+    """The fields are read by process_iter, which allows for a process that ends meanwhile."""
+    return [
+        each
+        for each in psutil.process_iter(["name", "cwd"])
+        if "ghostgpu-overl" in each.info["name"] and each.info["cwd"] == str(folder)
     ]
-    return [each for each in named if each.status() != "zombie" and each.cwd() == str(folder)]
 
 
 def test_a_log_can_be_watched_and_signals_are_the_programs(here):
