@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pytest
 from ghostgpu import _environment
-from processes import ROOT, run
+from processes import ROOT, python, run
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="it is built only on Linux")
 SOURCES = ROOT / "src/cuda"
@@ -101,6 +101,31 @@ def test_the_cores_codes_have_names():
     runtime.cudaGetErrorName.restype = ctypes.c_char_p
     unnamed = [code for code in codes if b"Unknown" in runtime.cudaGetErrorName(int(code))]
     assert len(codes) > 30 and not unnamed
+
+
+def texts(library, functions, codes):
+    """In a process of its own, as two libraries of one name cannot share one."""
+    source = f"""
+        import ctypes
+        for name in {functions}:
+            function = getattr(ctypes.CDLL({str(library)!r}), name)
+            function.restype = ctypes.c_char_p
+            print(*map(function, {codes}), sep="\\n")
+    """
+    return run(python(source)).stdout.splitlines()
+
+
+def test_errors_read_as_nvidias_do():
+    def compare(library, functions, codes):
+        ours = texts(OURS / library, functions, codes)
+        assert ours == texts(nvidias(library, 13), functions, codes)
+        assert len(set(ours)) > len(codes)
+
+    functions = "cudaGetErrorName", "cudaGetErrorString"
+    names = texts(OURS / "libcudart.so.13", functions[:1], range(999))
+    known = [code for code, name in enumerate(names) if "Unknown" not in name]
+    compare("libcudart.so.13", functions, [*known, 999])
+    compare("libcublas.so.13", ("cublasGetStatusName", "cublasGetStatusString"), range(18))
 
 
 # The runtime passes these to the driver as they are: each one's prefix, and the driver's.

@@ -34,17 +34,17 @@ static const char *describe(blas_status status, bool by_name) {
   case GG_CUBLAS_STATUS_##name: return by_name ? "CUBLAS_STATUS_" #name : (text);
   switch (status) {
     STATUS(SUCCESS, "success")
-    STATUS(NOT_INITIALIZED, "there is no handle, or no device")
-    STATUS(ALLOC_FAILED, "out of memory")
-    STATUS(INVALID_VALUE, "an argument is not valid")
-    STATUS(ARCH_MISMATCH, "the card lacks a feature")
-    STATUS(MAPPING_ERROR, "device memory could not be reached")
-    STATUS(EXECUTION_FAILED, "the work failed on the device")
-    STATUS(INTERNAL_ERROR, "an internal error")
-    STATUS(NOT_SUPPORTED, "not supported")
-    STATUS(LICENSE_ERROR, "a licence is missing")
+    STATUS(NOT_INITIALIZED, "the library was not initialized")
+    STATUS(ALLOC_FAILED, "the resource allocation failed")
+    STATUS(INVALID_VALUE, "an unsupported value or parameter was passed to the function")
+    STATUS(ARCH_MISMATCH, "the function requires an architectural feature absent from the device")
+    STATUS(MAPPING_ERROR, "an access to GPU memory space failed")
+    STATUS(EXECUTION_FAILED, "the function failed to launch on the GPU")
+    STATUS(INTERNAL_ERROR, "an internal operation failed")
+    STATUS(NOT_SUPPORTED, "the requested functionality is not supported")
+    STATUS(LICENSE_ERROR, "the license check failed")
   }
-  return "an unknown status";
+  return "unrecognized status";
 }
 
 GG_API const char *cublasGetStatusName(blas_status status) { return describe(status, true); }
