@@ -18,6 +18,7 @@ at::Tensor rotated(const at::Tensor& items, const at::Tensor& cos, const at::Ten
 
 void install_algebra();
 void install_attention();
+void install_attention_choice();
 void install_flash_attn();
 void install_flash_layers();
 void install_jiterator();

@@ -1,7 +1,5 @@
 // CUDA's fused attention kernels. All three compute the same thing here, in float32; they differ in
 // the layout of what they return and in what they save for backward.
-#include <ATen/Context.h>
-#include <ATen/native/transformers/attention.h>
 #include <ATen/ops/_scaled_dot_product_flash_attention_for_cpu.h>
 #include <ATen/ops/_scaled_dot_product_flash_attention_for_cpu_backward.h>
 
@@ -20,18 +18,23 @@ constexpr double kInfinity = std::numeric_limits<double>::infinity();
 struct Attention {
   Tensor query, key, value, bias;
   double dropout, scale;
-  bool causal;
+  bool causal = false;
   int64_t diagonal = 0;  // of the causal mask
+  int64_t window = 0;    // if not 0, how many keys a query sees, up to the diagonal
   gg_generator_state random{};
 
-  Attention(const Arguments& arguments, bool causal_from_end)
-      : query(arguments.tensor("query")),
-        key(arguments.tensor("key")),
-        value(arguments.tensor("value")),
-        bias(wide(arguments.tensor("attn_bias"))),
+  Attention(const Arguments& arguments, Tensor queries, Tensor keys, Tensor values)
+      : query(std::move(queries)),
+        key(std::move(keys)),
+        value(std::move(values)),
         dropout(arguments["dropout_p"].toDouble()),
-        scale(arguments["scale"].toOptional<double>().value_or(1 / std::sqrt(query.size(3)))),
-        causal(arguments["is_causal"].toBool()) {
+        scale(arguments["scale"].toOptional<double>().value_or(1 / std::sqrt(query.size(3)))) {}
+
+  Attention(const Arguments& arguments, bool causal_from_end)
+      : Attention(arguments, arguments.tensor("query"), arguments.tensor("key"),
+                  arguments.tensor("value")) {
+    bias = wide(arguments.tensor("attn_bias"));
+    causal = arguments["is_causal"].toBool();
     if (causal && causal_from_end) diagonal = key.size(2) - query.size(2);
     if (bias.defined())
       bias = bias.expand({query.size(0), query.size(1), query.size(2), key.size(2)});
@@ -43,8 +46,8 @@ struct Attention {
   }
 
   bool cpu_can_fuse() const {
-    return dropout == 0 && diagonal == 0 && query.size(3) == value.size(3) && query.numel() &&
-           key.numel();
+    return dropout == 0 && diagonal == 0 && !window && query.size(3) == value.size(3) &&
+           query.numel() && key.numel();
   }
   std::optional<Tensor> optional_bias() const {
     return bias.defined() ? std::optional(bias) : std::nullopt;
@@ -57,6 +60,9 @@ struct Attention {
     if (bias.defined()) result.add_(bias[b][h]);
     if (causal)
       result.masked_fill_(result.new_ones(result.sizes(), c10::kBool).triu_(diagonal + 1),
+                          -kInfinity);
+    if (window > 0)
+      result.masked_fill_(result.new_ones(result.sizes(), c10::kBool).tril_(diagonal - window),
                           -kInfinity);
     return result;
   }
@@ -132,13 +138,16 @@ struct Attention {
   }
 
   // The gradients of the query, key, value and, if wanted, bias.
-  Results backward(const Arguments& arguments, const Tensor& grad, bool of_bias) const {
+  Results backward(const Tensor& grad, const Tensor& output, const Tensor& saved,
+                   bool of_bias) const {
     if (query.is_meta()) return {query, key, value, bias};
-    const Tensor sums = arguments.tensor("logsumexp").flatten(2).narrow(2, 0, query.size(2));
+    const Tensor sums = saved.flatten(2).narrow(2, 0, query.size(2));
     return in_pieces(3, [&](const Attention& piece, Cut cut, const at::Generator& generator) {
-      return piece.gradients(cut(grad), cut(arguments.tensor("out")), cut(sums), of_bias,
-                             generator);
+      return piece.gradients(cut(grad), cut(output), cut(sums), of_bias, generator);
     });
+  }
+  Results backward(const Arguments& arguments, const Tensor& grad, bool of_bias) const {
+    return backward(grad, arguments.tensor("out"), arguments.tensor("logsumexp"), of_bias);
   }
 
   std::tuple<Tensor, Tensor> attend(const at::Generator& generator) const {
@@ -245,20 +254,24 @@ Stack flash_backward(const Arguments& arguments) {
   return like_inputs(arguments, attention.backward(arguments, arguments.tensor("grad_out"), false));
 }
 
+gg_generator_state saved_state(const Arguments& arguments) {
+  if (arguments["dropout_p"].toDouble() <= 0) return {};
+  return {word(arguments.tensor("philox_seed")), word(arguments.tensor("philox_offset"))};
+}
+
 Attention with_saved_state(const Arguments& arguments) {
   Attention attention(arguments, false);
-  if (attention.dropout > 0)
-    attention.random = {word(arguments.tensor("philox_seed")),
-                        word(arguments.tensor("philox_offset"))};
+  attention.random = saved_state(arguments);
   return attention;
 }
+
+int64_t padded_rows(int64_t queries) { return (queries + 31) / 32 * 32; }
 
 Stack efficient_forward(const Arguments& arguments) {
   const Attention attention(arguments, false);
   const Tensor query = arguments.tensor("query");
   const auto [output, sums] = attention.forward();
-  const int64_t rows =
-      arguments["compute_log_sumexp"].toBool() ? (query.size(2) + 31) / 32 * 32 : 0;
+  const int64_t rows = arguments["compute_log_sumexp"].toBool() ? padded_rows(query.size(2)) : 0;
   const Tensor padded = sums.new_full({query.size(0), query.size(1), rows}, kInfinity);
   if (rows) padded.narrow(2, 0, query.size(2)).copy_(sums);
   return {position_major(output, query.scalar_type()), padded,
@@ -304,68 +317,131 @@ Stack cudnn_backward(const Arguments& arguments) {
                                     arguments, arguments.tensor("grad_out"), false));
 }
 
-// ---- The choice of kernel ----
+// ---- Memory-efficient attention as it is called directly: [batch, position, head, feature] ----
 
-bool is_enabled(int64_t kernel) {
-  const at::Context& context = at::globalContext();
-  switch (kernel) {
-    case GG_ATTENTION_MATH: return context.userEnabledMathSDP();
-    case GG_ATTENTION_FLASH: return context.userEnabledFlashSDP();
-    case GG_ATTENTION_EFFICIENT: return context.userEnabledMemEfficientSDP();
-    case GG_ATTENTION_CUDNN: return context.userEnabledCuDNNSDP();
-    default: return false;
+// Where the sequences lie, which may be end to end, and where their saved sums do.
+class Batch {
+ public:
+  explicit Batch(const Arguments& arguments)
+      : arguments_(arguments),
+        query_starts_(arguments.tensor("cu_seqlens_q")),
+        key_starts_(arguments.tensor("cu_seqlens_k")),
+        keys_used_(arguments.tensor("seqlen_k")),
+        query(arguments.tensor("query")) {
+    const Tensor key = arguments.tensor("key"), value = arguments.tensor("value");
+    TORCH_CHECK(query.dim() == 4 && key.dim() == 4 && value.dim() == 4,
+                "query, key and value must have 4 dimensions");
+    TORCH_CHECK(query.size(0) == key.size(0) && query.size(2) == key.size(2) &&
+                    query.size(3) == key.size(3) &&
+                    key.sizes().slice(0, 3) == value.sizes().slice(0, 3),
+                "the shapes of query, key and value do not match");
+    TORCH_CHECK(query.is_floating_point() && query.itemsize() <= 4,
+                "cutlassF: no kernel found to launch!");
+    for (const Tensor& each : {query, key, value, arguments.tensor("bias")})
+      TORCH_CHECK(!each.defined() || (each.dtype() == query.dtype() && each.stride(-1) == 1),
+                  "query, key, value and bias must have one dtype, and contiguous last dimensions");
+    TORCH_CHECK(query_starts_.defined() == key_starts_.defined() &&
+                    (!is_joined() || (query.size(0) == 1 && arguments["max_seqlen_q"].isInt() &&
+                                      query_starts_.sizes() == key_starts_.sizes())),
+                "cu_seqlens_q needs as many cu_seqlens_k, max_seqlen_q and a batch size of 1");
+    for (const Tensor& each : {query_starts_, key_starts_, keys_used_})
+      TORCH_CHECK(!each.defined() || (each.dtype() == c10::kInt && each.dim() == 1),
+                  "the sequences' lengths must be a vector of int32");
   }
+
+  bool is_joined() const { return query_starts_.defined(); }
+  int64_t size() const { return is_joined() ? query_starts_.size(0) - 1 : query.size(0); }
+  int64_t computed() const { return query.is_meta() ? 0 : size(); }
+  int64_t most_queries() const {
+    return is_joined() ? arguments_["max_seqlen_q"].toInt() : query.size(1);
+  }
+
+  // These give [1, head, position, feature].
+  Tensor queries(const Tensor& all, int64_t b) const { return cut(all, query_starts_, b); }
+  Tensor keys(const Tensor& all, int64_t b) const {
+    const Tensor held = cut(all, key_starts_, b);
+    return keys_used_.defined() ? held.narrow(2, 0, keys_used_[b].item<int64_t>()) : held;
+  }
+  Tensor pairs(const Tensor& all, const Attention& one, int64_t b) const {
+    return all.narrow(0, is_joined() ? 0 : b, 1)
+        .narrow(2, 0, one.query.size(2))
+        .narrow(3, 0, one.key.size(2));
+  }
+
+  Attention sequence(int64_t b, gg_generator_state random) const {
+    enum { kNoMask, kFromStart, kFromEnd };
+    const int64_t mask = arguments_["custom_mask_type"].toInt();
+    Attention one(arguments_, queries(query, b), keys(arguments_.tensor("key"), b),
+                  keys(arguments_.tensor("value"), b));
+    if (const Tensor bias = arguments_.tensor("bias"); bias.defined())
+      one.bias = wide(pairs(bias, one, b));
+    one.causal = mask != kNoMask;
+    one.diagonal = mask == kFromEnd ? one.key.size(2) - one.query.size(2) : 0;
+    one.window = arguments_["window_size"].toOptional<int64_t>().value_or(0);
+    one.random = {random.seed + b, random.offset};
+    return one;
+  }
+
+ private:
+  static Tensor cut(const Tensor& all, const Tensor& starts, int64_t b) {
+    if (!starts.defined()) return all.narrow(0, b, 1).transpose(1, 2);
+    const auto first = starts[b].item<int64_t>();
+    return all.narrow(1, first, starts[b + 1].item<int64_t>() - first).transpose(1, 2);
+  }
+
+  const Arguments& arguments_;
+  Tensor query_starts_, key_starts_, keys_used_;
+
+ public:
+  const Tensor query;
+};
+
+Stack sequences_forward(const Arguments& arguments) {
+  const Batch batch(arguments);
+  const Tensor &query = batch.query, value = arguments.tensor("value");
+  const int64_t heads = query.size(2), keys = batch.is_joined() ? 0 : value.size(1),
+                rows = arguments["compute_log_sumexp"].toBool() ? padded_rows(batch.most_queries())
+                                                                : 0;
+  gg_generator_state random{};
+  if (arguments["dropout_p"].toDouble() > 0 && arguments.generator)
+    random = gg_generator_advance(arguments.generator,
+                                  query.size(0) * heads * query.size(1) * value.size(1));
+  const Tensor output = query.new_zeros({query.size(0), query.size(1), heads, value.size(3)}),
+               sums = query.new_full({batch.size(), heads, rows}, kInfinity, c10::kFloat);
+  for (int64_t b = 0; b < batch.computed(); b++) {
+    const auto [own, own_sums] = batch.sequence(b, random).forward();
+    batch.queries(output, b).copy_(own);
+    if (rows) sums[b].narrow(1, 0, own.size(2)).copy_(own_sums[0]);
+  }
+  return {output,
+          sums,
+          words(query, {}, {random.seed}, c10::kLong),
+          words(query, {}, {random.offset}, c10::kLong),
+          batch.most_queries(),
+          arguments["max_seqlen_k"].toOptional<int64_t>().value_or(keys)};
 }
 
-gg_attention describe(const Tensor& query, const Tensor& key, const Tensor& value,
-                      const std::optional<Tensor>& mask, double dropout, bool causal,
-                      bool grouped) {
-  const bool grad = at::GradMode::is_enabled();
-  return {query.is_cuda() ? query.device().index() : -1,
-          value_of(query),
-          value_of(key),
-          value_of(value),
-          mask ? value_of(*mask) : gg_value{},
-          dropout,
-          causal,
-          grouped,
-          grad && (query.requires_grad() || key.requires_grad() || value.requires_grad()),
-          grad && mask && mask->requires_grad(),
-          at::globalContext().deterministicAlgorithms()};
-}
-
-const char* objection(int64_t kernel, const gg_attention& call) {
-  if (!is_enabled(kernel)) return "it has been runtime disabled";
-  return gg_attention_objection(static_cast<gg_attention_kernel>(kernel), &call);
-}
-
-int64_t choose_kernel(const Tensor& query, const Tensor& key, const Tensor& value,
-                      const std::optional<Tensor>& mask, double dropout, bool causal,
-                      std::optional<double>, bool grouped) {
-  const gg_attention call = describe(query, key, value, mask, dropout, causal, grouped);
-  gg_attention_compare_cards(&call);
-  static std::once_flag once;
-  std::call_once(once, [&] {
-    if (gg_attention_prefers_cudnn(call.device))
-      at::globalContext().setSDPPriorityOrder(
-          {GG_ATTENTION_CUDNN, GG_ATTENTION_FLASH, GG_ATTENTION_EFFICIENT, GG_ATTENTION_MATH, 4});
-  });
-  for (const auto kernel : at::globalContext().sDPPriorityOrder())
-    if (!objection(static_cast<int64_t>(kernel), call)) return static_cast<int64_t>(kernel);
-  TORCH_WARN("Memory efficient kernel not used because: ", objection(GG_ATTENTION_EFFICIENT, call));
-  TORCH_WARN("Flash attention kernel not used because: ", objection(GG_ATTENTION_FLASH, call));
-  TORCH_WARN("cuDNN attention kernel not used because: ", objection(GG_ATTENTION_CUDNN, call));
-  TORCH_CHECK(false, "No available kernel. Aborting execution.");
-}
-
-void offer_objection(const c10::OperatorHandle&, Stack* stack) {
-  const auto at = torch::jit::last(*stack, 8);
-  const char* why =
-      objection(at[0].toInt(), describe(at[1].toTensor(), at[2].toTensor(), at[3].toTensor(),
-                                        at[4].toOptional<Tensor>(), at[5].toDouble(),
-                                        at[6].toBool(), at[7].toBool()));
-  torch::jit::drop(*stack, 8);
-  stack->emplace_back(why ? why : "");
+Stack sequences_backward(const Arguments& arguments) {
+  const Tensor grad = arguments.tensor("grad_out_"), bias = arguments.tensor("bias");
+  if (!grad.defined()) return {Tensor(), Tensor(), Tensor(), Tensor()};
+  const Batch batch(arguments);
+  const bool of_bias = bias.defined() && arguments["bias_requires_grad"].toBool();
+  const auto zeros = [&](const char* name) {
+    return grad.new_zeros(arguments.tensor(name).sizes());
+  };
+  const Tensor of_query = zeros("query"), of_key = zeros("key"), of_value = zeros("value"),
+               of_pairs = of_bias ? with_padded_rows(zeros("bias"), grad.scalar_type()) : Tensor();
+  for (int64_t b = 0; b < batch.computed(); b++) {
+    const Attention one = batch.sequence(b, saved_state(arguments));
+    const auto grads =
+        one.backward(batch.queries(grad, b), batch.queries(arguments.tensor("out"), b),
+                     arguments.tensor("logsumexp").narrow(0, b, 1), of_bias);
+    batch.queries(of_query, b).copy_(grads[0]);
+    batch.keys(of_key, b).copy_(grads[1]);
+    batch.keys(of_value, b).copy_(grads[2]);
+    if (of_bias) batch.pairs(of_pairs, one, b).copy_(grads[3]);
+  }
+  return {of_query, of_key, of_value, of_pairs};
 }
 
 }  // namespace
@@ -377,13 +453,9 @@ void install_attention() {
   adapt("_scaled_dot_product_efficient_attention_backward", "", efficient_backward);
   adapt("_scaled_dot_product_cudnn_attention", "", cudnn_forward);
   adapt("_scaled_dot_product_cudnn_attention_backward", "", cudnn_backward);
-  at::native::_fused_sdp_choice_stub.set_cuda_dispatch_ptr(choose_kernel);
-  serve("_fused_sdp_choice", "", GG_KERNEL(choose_kernel));
-  offer(
-      "attention_objection(int kernel, Tensor query, Tensor key, Tensor value, Tensor? mask, float "
-      "dropout, "
-      "bool causal, bool grouped) -> str",
-      offer_objection);
+  adapt("_efficient_attention_forward", "", sequences_forward);
+  adapt("_efficient_attention_backward", "", sequences_backward);
+  install_attention_choice();
 }
 
 }  // namespace ghostgpu

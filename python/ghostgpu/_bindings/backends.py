@@ -10,16 +10,24 @@ from ghostgpu._bindings import registry
 from ghostgpu._bindings.registry import binds
 
 _CUDNN_VERSION = 91002  # the oldest that a supported PyTorch ships with
+_CUDNN = 3  # among the attention kernels
 _benchmark_limit = 10
+
+
+def _one_sequence(tensor: Any) -> Any:
+    """Give a dense view with a jagged tensor's heads and features. Its lengths decide nothing."""
+    if tensor.layout != torch.jagged or tensor.dim() != 4:
+        return tensor
+    sizes = [size if isinstance(size, int) else 2 for size in tensor.shape]
+    return tensor.values().as_strided(sizes, (0, 0, 0, tensor.values().stride(-1)))
 
 
 def _can_use(kernel: int) -> Any:
     def can_use(params: Any, debug: bool = False) -> bool:
+        given = params.query, params.key, params.value
         objection = torch.ops.ghostgpu.attention_objection(
             kernel,
-            params.query,
-            params.key,
-            params.value,
+            *(given if kernel == _CUDNN else map(_one_sequence, given)),
             params.attn_mask,
             params.dropout,
             params.is_causal,

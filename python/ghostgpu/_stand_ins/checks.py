@@ -48,7 +48,6 @@ def attention(
     q: Tensor, k: Tensor, v: Tensor, batch: int, slopes: Tensor | None, *leading: int
 ) -> None:
     """`leading` are the sizes that the keys must have before their heads."""
-    announce()
     require(q.is_cuda, "q must be on CUDA")
     require(
         torch.cuda.get_device_capability(q.device)[0] >= 8,

@@ -3,6 +3,8 @@
 The real ones have no names for their parameters, so only the order of these counts.
 """
 
+import functools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import torch
@@ -13,6 +15,18 @@ from ghostgpu._stand_ins import checks
 _ROWS = 128  # of the kernels' tiles, to which some buffers are rounded
 _OWN_CHOICE, _NO_SPLITS = 0, 1
 _kernels: Any = torch.ops.ghostgpu
+
+
+def _entry(function: Callable[..., list[Tensor]]) -> Any:
+    """PyTorch has the same kernels built in. It calls `__wrapped__`, which is no stand-in."""
+
+    @functools.wraps(function)
+    def announced(*arguments: Any) -> list[Tensor]:
+        checks.announce()
+        with torch.no_grad():
+            return function(*arguments)
+
+    return announced
 
 
 class _Scoring(NamedTuple):
@@ -90,7 +104,7 @@ def _attend(
     return [out, sums, weights, state]
 
 
-@torch.no_grad()
+@_entry
 def fwd(
     q: Tensor,
     k: Tensor,
@@ -121,7 +135,7 @@ def _batch_of(q: Tensor, query_starts: Tensor, key_starts: Tensor) -> int:
     return query_starts.numel() - 1
 
 
-@torch.no_grad()
+@_entry
 def varlen_fwd(
     q: Tensor,
     k: Tensor,
@@ -194,7 +208,7 @@ def _gradients(
     return [_result("dq", dq, q), _result("dk", dk, k), _result("dv", dv, v)]
 
 
-@torch.no_grad()
+@_entry
 def bwd(
     dout: Tensor,
     q: Tensor,
@@ -230,7 +244,7 @@ def bwd(
     return [*grads, dots]
 
 
-@torch.no_grad()
+@_entry
 def varlen_bwd(
     dout: Tensor,
     q: Tensor,
@@ -287,7 +301,7 @@ def varlen_bwd(
     return [*grads, dots]
 
 
-@torch.no_grad()
+@_entry
 def fwd_kvcache(
     q: Tensor,
     k_cache: Tensor,
