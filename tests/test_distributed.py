@@ -65,6 +65,7 @@ FAILURES = {
         r"rank 0 waits for rank 1 in all_reduce.*\n.*rank 1 waits for rank 0 in all_reduce",
     ),
     "one_device": (2, "Duplicate GPU detected : rank 0 and rank 1 both on CUDA device 0"),
+    "one_device_barrier": (2, "Duplicate GPU detected"),
 }
 
 
@@ -98,6 +99,32 @@ def test_ranks_that_go_wrong_all_end_with_an_error(way, tmp_path):
             errors = finish(process, 1, seconds=120).stderr
             assert re.search(f"DistBackendError: (?s:.*){message}", errors), errors[-1000:]
     assert not list(Path(f"/tmp/ghostgpu-{os.geteuid()}").glob(f"{name}.*"))
+
+
+def test_a_groups_card_its_dtypes_and_its_end():
+    source = """
+        import pytest, torch.distributed as dist
+        from ghostgpu._distributed.nccl import BINDS_GROUPS
+        def join(**bound):
+            dist.init_process_group("nccl", store=dist.HashStore(), rank=0, world_size=1, **bound)
+        def refuses(words, *arguments):
+            with pytest.raises((RuntimeError, TypeError), match=words):
+                dist.all_reduce(*arguments)
+        join(device_id=torch.device("cuda:1"))
+        x = torch.ones(4, device=1)
+        refuses("bound to device cuda:1|not on device passed", x.to(0))
+        refuses("data type", x.to(torch.uint32))
+        refuses("Unsupported Float8", x.to(torch.float8_e4m3fnuz))
+        dist.broadcast(x.to(torch.float8_e4m3fnuz), 0)
+        dist.all_reduce(x)
+        dist.group.WORLD.abort()
+        refuses("was aborted", x)
+        dist.destroy_process_group()
+        torch.cuda.set_device(1)
+        join()
+        refuses("bound to device cuda:0", x) if BINDS_GROUPS else dist.all_reduce(x)
+    """
+    emulated(source, "--gpus", "2", **LOOPBACK)
 
 
 def test_spawned_processes_share_tensors_events_and_the_cards_capacity():

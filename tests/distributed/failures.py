@@ -11,8 +11,13 @@ import torch
 import torch.distributed as dist
 
 way, rank, size = sys.argv[1], int(sys.argv[2]), int(sys.argv[3])
-torch.cuda.set_device(0 if way == "one_device" else rank)
-dist.init_process_group("nccl", init_method=f"file://{sys.argv[4]}", rank=rank, world_size=size)
+device = torch.device("cuda", 0 if way.startswith("one_device") else rank)
+torch.cuda.set_device(device)
+bound = {"device_id": device} if "device" in way else {}
+dist.init_process_group("nccl", f"file://{sys.argv[4]}", rank=rank, world_size=size, **bound)
+if way == "one_device_barrier":
+    dist.barrier()
+    sys.exit()
 other_group, x = dist.new_group(), torch.ones(4, device="cuda")
 dist.all_reduce(x)
 if way == "killed_in_ddp":

@@ -44,10 +44,17 @@ class Group:
         self._running: dict[tuple[str, int], Round] = {}
         self._large_sends: dict[int, tuple[Transfer, str]] = {}  # by peer
         self._failure: str | None = None
+        self._device: int | None = None  # of its first call
         self._sent_to_self: queue.SimpleQueue[torch.Tensor] = queue.SimpleQueue()
+
+    def usual_device(self) -> int:
+        """Return the device that NCCL guesses for a call without tensors."""
+        guess = self._ranks[self.rank] % _core.device_count()
+        return guess if self._device is None else self._device
 
     def start(self, name: str, plan: Plan, device: int, is_async: bool, is_batched: bool) -> Any:
         """Launch the plan, and return a boxed Work."""
+        self._device = device if self._device is None else self._device
         between_two = plan.call in ("send", "recv")
         key = (
             (plan.call, (plan.sends or plan.receives)[0][0]) if between_two else ("collective", -1)
@@ -56,7 +63,7 @@ class Group:
             self._channels[key] = Channel()
         peers = [key[1]] if between_two else list(range(self.size))
         on_host, call = plan.mapped(host_view), plan.call + _callers_line()
-        card = _card(device) if self.is_nccl and plan.call != "barrier" else None
+        card = _card(device) if self.is_nccl else None
         is_alone = between_two and self.is_nccl and not is_batched and peers != [self.rank]
         ahead = self._large_sends.pop(key[1], None) if is_alone and plan.call == "recv" else None
         watch = Watch(f"{call}, after a large {ahead[1]}" if ahead else call)

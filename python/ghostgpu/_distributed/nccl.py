@@ -17,6 +17,10 @@ _c10d: Any = torch.distributed.distributed_c10d
 _CUDA = torch.device("cuda")
 _TIMEOUT = datetime.timedelta(minutes=10)
 
+# Since 2.15 a group is bound to one card when it is made. Only 2.15 can still do without.
+BINDS_GROUPS = hasattr(_c10d, "_nccl2_device") and registry.TORCH_VERSION >= 215
+BINDS_GROUPS &= registry.TORCH_VERSION > 215 or os.environ.get("TORCH_DIST_USE_NCCL2") != "0"
+
 _backends: list[object] = []  # a Python subclass lasts only as long as Python refers to it
 _splits: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()
 
@@ -79,6 +83,8 @@ class ProcessGroupNCCL(_C.ProcessGroupGloo):  # type: ignore[misc]
 
 
 def _create_backend(given: Any, options: Any) -> ProcessGroupNCCL:
+    if BINDS_GROUPS:
+        _c10d._nccl2_device(given)
     options = options or ProcessGroupNCCL.Options()
     options._timeout, options.global_ranks_in_group = given.timeout, given.global_ranks_in_group
     return ProcessGroupNCCL(given.store, given.group_rank, given.group_size, options)
@@ -88,6 +94,21 @@ def is_nccl(process_group: Any) -> bool:
     if process_group in _c10d._world.pg_backend_config:
         return "cuda:nccl" in _c10d._world.pg_backend_config[process_group]
     return _CUDA in process_group._device_types and process_group._get_backend(_CUDA) in _backends
+
+
+def check_device(process_group: Any, used: torch.device) -> None:
+    bound = process_group.bound_device_id
+    if bound is None or bound.type != "cuda" or bound == used:
+        return
+    if BINDS_GROUPS:
+        raise RuntimeError(
+            f"ProcessGroupNCCL is bound to device {bound} but an operation was issued on {used}\n"
+            "ghostgpu: a group takes its card from device_id, or else from the rank, and not "
+            "from torch.cuda.set_device()"
+        )
+    raise torch.distributed.DistBackendError(
+        "Attempt to perform collective on tensor not on device passed to init_process_group"
+    )
 
 
 def _split(

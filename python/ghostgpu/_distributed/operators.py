@@ -44,6 +44,12 @@ def _run(name: str, original: Any, schema: Any, keys: Any, *arguments: Any) -> A
         for leaf in tree_leaves(operands[:2])
         if isinstance(leaf, torch.Tensor) and leaf.is_cuda
     )
+    device = tensor.device.index
+    if group.is_nccl and name == "barrier":
+        bound = process_group.bound_device_id
+        device = bound.index if bound else next(iter(operands[1]), group.usual_device())
+    elif group.is_nccl:
+        nccl.check_device(process_group, tensor.device)
     with registry.unobserved(), torch.no_grad():
         if name == "allreduce_" and tensor.is_sparse and not group.is_nccl:
             _reduce_sparse(group, tensor)
@@ -51,12 +57,12 @@ def _run(name: str, original: Any, schema: Any, keys: Any, *arguments: Any) -> A
         else:
             plan = getattr(plans.Planner(group.rank, group.size), name)(*operands)
         if group.is_nccl:
-            plans.check_for_nccl(plan)
+            plans.check_for_nccl(plan, nccl.BINDS_GROUPS)
             tensor.new_empty(sum(part.numel() for part in plan.staged))
         is_batched = process_groups.is_batching(process_group)
-        work = group.start(f"c10d::{name}", plan, tensor.device.index, is_async, is_batched)
+        work = group.start(f"c10d::{name}", plan, device, is_async, is_batched)
         if name == "barrier":
-            torch.cuda.current_stream(tensor.device).synchronize()
+            torch.cuda.current_stream(device).synchronize()
     process_groups.note_work(process_group, work)
     return work if len(schema.returns) == 1 else (arguments[0], work)
 

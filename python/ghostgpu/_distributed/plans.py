@@ -8,6 +8,10 @@ import torch
 from torch import Tensor
 
 _FLOAT8 = (torch.float8_e4m3fn, torch.float8_e5m2)
+# NCCL has no name for these. It moves the second kind as bytes, and cannot reduce them.
+_UNKNOWN = {torch.int16: "Short", torch.float8_e8m0fnu: "Float8_e8m0fnu"}
+_UNKNOWN |= {getattr(torch, f"uint{bits}"): f"UInt{bits}" for bits in (16, 32, 64)}
+_OPAQUE = {torch.float8_e4m3fnuz: 8, torch.float8_e5m2fnuz: 8, torch.float4_e2m1fn_x2: 4}
 _LIKE = {
     **dict.fromkeys(("reduce_scatter", "gather", "scatter"), "all_gather"),
     **{"reduce": "broadcast", "barrier": "all_reduce", "recv": "send"},
@@ -245,7 +249,8 @@ class Planner:
         raise NotImplementedError("ProcessGroupNCCL does not support recvAnysource")
 
 
-def check_for_nccl(plan: Plan) -> None:
+def check_for_nccl(plan: Plan, is_rewritten: bool) -> None:
+    """PyTorch 2.15 has rewritten its back end, with other words for some of these."""
     tensors = plan.reads() + plan.writes()
     staged = set(map(id, plan.staged))
     for tensor in tensors:
@@ -258,8 +263,12 @@ def check_for_nccl(plan: Plan) -> None:
             or tensor.is_contiguous(memory_format=torch._prims_common.suggest_memory_format(tensor))
         ):
             raise ValueError("Tensors must be contiguous")
-        if tensor.dtype == torch.int16:
-            raise TypeError("Input tensor data type is not supported for NCCL process group: Short")
+        if (name := _UNKNOWN.get(tensor.dtype)) and is_rewritten:
+            raise RuntimeError("Unsupported tensor data type for NCCL")
+        if name:
+            raise TypeError(
+                f"Input tensor data type is not supported for NCCL process group: {name}"
+            )
     if not plan.reductions:
         return
     dtype = tensors[0].dtype
@@ -267,6 +276,10 @@ def check_for_nccl(plan: Plan) -> None:
         raise ValueError(f"Cannot use ReduceOp.{plan.op} with NCCL")
     if plan.op == "AVG" and dtype == torch.bool:
         raise TypeError("Cannot use ReduceOp.AVG with boolean inputs")
+    if dtype in _OPAQUE:
+        raise RuntimeError(f"Unsupported Float{_OPAQUE[dtype]} type for NCCL reduction")
+    if plan.op == "PREMUL_SUM" and (not dtype.is_floating_point or dtype in _FLOAT8):
+        raise TypeError("PreMulSum Data type must be half, float, bfloat16 or double")
     if dtype in _FLOAT8 and torch.cuda.get_device_capability(tensors[0].device) < (9, 0):
         raise RuntimeError("Unsupported Float8 type for NCCL reduction")
 

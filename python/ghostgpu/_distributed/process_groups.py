@@ -2,6 +2,7 @@
 
 import atexit
 import sys
+import weakref
 from types import SimpleNamespace
 from typing import Any
 
@@ -17,6 +18,7 @@ _CUDA = torch.device("cuda")
 
 _groups: dict[Any, Group] = {}
 _coalescing: dict[Any, list[Any]] = {}
+_aborted: weakref.WeakSet[Any] = weakref.WeakSet()
 _was_used = False
 
 
@@ -25,6 +27,10 @@ def group_of(process_group: Any) -> Group | None:
     global _was_used
     if process_group in _groups:
         return _groups[process_group]
+    if process_group in _aborted:
+        raise torch.distributed.DistBackendError(
+            f"NCCL communicator was aborted on rank {process_group.rank()}."
+        )
     _was_used = True
     backend, size = process_group._get_backend(_CUDA), process_group.size()
     gloo = getattr(backend, "wrapped_pg", backend)
@@ -95,6 +101,8 @@ def patch() -> None:
         original.shutdown(self)
 
     def abort(self: Any) -> None:
+        if self in _groups and _groups[self].is_nccl:
+            _aborted.add(self)
         _close(self, finish=False)
         original.abort(self)
 
