@@ -50,7 +50,8 @@ typedef enum gg_status {
   GG_ERR_CAPTURE_ISOLATION,   /* a wait for work outside the capture */
   GG_ERR_CAPTURE_IMPLICIT,    /* the default stream would depend on a capture */
   GG_ERR_CAPTURED_EVENT,      /* the event was last recorded in a capture */
-  GG_ERR_PEER                 /* work that needs another process has failed */
+  GG_ERR_PEER,                /* work that needs another process has failed */
+  GG_ERR_GRID                 /* a kernel needs more blocks than a grid can have */
 } gg_status;
 
 /* The message of this thread's last failure, empty before the first. Valid until its next one. */

@@ -11,6 +11,7 @@ static const struct {
     {GG_ERR_INVALID_ARGUMENT, 1, NULL, "invalid argument"},
     {GG_ERR_DEVICE_MEMORY, 2, NULL, "out of memory"},
     {GG_ERR_FORKED, 3, "cudaErrorInitializationError", "initialization error"},
+    {GG_ERR_GRID, 9, "cudaErrorInvalidConfiguration", "invalid configuration argument"},
     {GG_ERR_NO_DEVICE, 100, NULL, "no CUDA-capable device is detected"},
     {GG_ERR_INVALID_DEVICE, 101, "cudaErrorInvalidDevice", "invalid device ordinal"},
     {GG_ERR_INVALID_HANDLE, 400, "cudaErrorInvalidResourceHandle", "invalid resource handle"},
@@ -58,7 +59,6 @@ static const struct {
 } others[] = {
     {1, "cudaErrorInvalidValue"},
     {2, "cudaErrorMemoryAllocation"},
-    {9, "cudaErrorInvalidConfiguration", "invalid configuration argument"},
     {12, "cudaErrorInvalidPitchValue", "invalid pitch argument"},
     {13, "cudaErrorInvalidSymbol", "invalid device symbol"},
     {21, "cudaErrorInvalidMemcpyDirection", "invalid copy direction for memcpy"},

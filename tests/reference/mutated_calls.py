@@ -5,7 +5,9 @@ A line has the call's name, and after the call its outcome, so that a crash show
 """
 
 import contextlib
+import functools
 import itertools
+import math
 import os
 import random
 import re
@@ -17,6 +19,7 @@ from samples import BEYOND_THE_REFERENCE, upload
 from torch.testing._internal.common_methods_invocations import op_db
 from torch.utils._pytree import tree_flatten, tree_map, tree_unflatten
 
+OPERATORS = {f"{op.name}.{op.variant_test_name}".rstrip("."): op for op in op_db}
 DTYPES = "bool uint8 int32 int64 float16 bfloat16 float32 float64 complex64".split()  # noqa: SIM905
 # Each is made on the host, and then goes to the device that is named beside it.
 CHANGES = {
@@ -29,9 +32,21 @@ CHANGES = {
     "lower": lambda t: t[0] if t.dim() and len(t) else t,
     "shorter": lambda t: t[..., 1:].contiguous() if t.dim() else t,
     "empty": lambda t: t[:0].contiguous() if t.dim() else t,
+    "nan": lambda t: with_item(t, math.nan),
+    "inf": lambda t: with_item(t, -math.inf),
+    "ties": lambda t: (t / 4).round() if t.is_floating_point() else t,
+    "zeros": torch.zeros_like,
 }
 KINDS = [DTYPES, DTYPES, ["cpu", "cuda:1"], ["transposed", "gaps"], ["higher", "lower"]]
 KINDS += [["shorter", "empty"], ["deterministic", "captured"]]
+
+
+def with_item(tensor, item):
+    if not (tensor.is_floating_point() and tensor.numel()):
+        return tensor
+    changed = tensor.contiguous().clone()
+    changed.view(-1)[tensor.numel() // 3] = item
+    return changed
 
 
 def samples_of(op):
@@ -64,12 +79,19 @@ def arguments(sample, change, chance):
     return "-" if at is None else places.index(at), make
 
 
+@functools.cache
+def side_stream():
+    with torch.cuda.stream(side := torch.cuda.Stream()):
+        torch.ones(2, 2, device="cuda") @ torch.ones(2, 2, device="cuda")  # cuBLAS starts
+    return side
+
+
 @contextlib.contextmanager
 def captured():
     """As torch.cuda.graph, without emptying caches. A failed capture fails again at its end."""
     graph = torch.cuda.CUDAGraph()
     torch.cuda.synchronize()
-    with torch.cuda.stream(side):
+    with torch.cuda.stream(side_stream()):
         graph.capture_begin()
         try:
             yield
@@ -93,28 +115,30 @@ def outcome(op, make, change):
     return "ok\t"
 
 
-def calls(count, pattern, first):
-    named = [(f"{op.name}.{op.variant_test_name}".rstrip("."), op) for op in op_db]
-    for name, op in itertools.dropwhile(lambda pair: first not in ("", pair[0]), named):
+def changed_calls(name, op, count, kinds=KINDS):
+    samples = samples_of(op)
+    chance, seen = random.Random(name + os.environ.get("MUTATION_SEED", "")), set()
+    for _ in range(3 * count if samples else 0):
+        index, change = chance.randrange(len(samples)), chance.choice(chance.choice(kinds))
+        at, make = arguments(samples[index], change, chance)
+        if len(seen) < count and (index, at, change) not in seen:
+            seen.add((index, at, change))
+            yield f"{name} {index} {at} {change}", make, change
+
+
+def main(count, pattern, after=""):
+    warnings.simplefilter("ignore")
+    side_stream()
+    first = after.split(" ")[0]
+    for name, op in itertools.dropwhile(lambda pair: first not in ("", pair[0]), OPERATORS.items()):
         if BEYOND_THE_REFERENCE.match(name) or not re.search(pattern, name):
             continue
-        samples = samples_of(op)
-        chance, seen = random.Random(name + os.environ.get("MUTATION_SEED", "")), set()
-        for _ in range(3 * count if samples else 0):
-            index, change = chance.randrange(len(samples)), chance.choice(chance.choice(KINDS))
-            at, make = arguments(samples[index], change, chance)
-            if len(seen) < count and (index, at, change) not in seen:
-                seen.add((index, at, change))
-                yield f"{name} {index} {at} {change}", op, make, change
+        for label, *call in changed_calls(name, op, int(count)):
+            if not after:
+                print(f"call\t{label}\t", end="", flush=True)
+                print(outcome(op, *call), flush=True)
+            after = "" if label == after else after
 
 
-warnings.simplefilter("ignore")
-side = torch.cuda.Stream()
-with torch.cuda.stream(side):
-    torch.ones(2, 2, device="cuda") @ torch.ones(2, 2, device="cuda")  # cuBLAS starts
-after = "".join(sys.argv[3:])
-for label, *call in calls(int(sys.argv[1]), sys.argv[2], after.split(" ")[0]):
-    if not after:
-        print(f"call\t{label}\t", end="", flush=True)
-        print(outcome(*call), flush=True)
-    after = "" if label == after else after
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -15,9 +15,12 @@ BEYOND_THE_REFERENCE = re.compile(
 
 
 def upload(value, device="cuda"):
+    if isinstance(value, torch.Tensor) and value.layout != torch.strided:
+        return value.detach().to(device).requires_grad_(value.requires_grad)
     if isinstance(value, torch.Tensor):
-        moved = torch.empty_strided(value.shape, value.stride(), dtype=value.dtype, device=device)
-        if 0 not in value.stride():
-            moved.copy_(value.detach())
+        steps = value.stride()
+        moved = torch.empty_strided(value.shape, steps, dtype=value.dtype, device=device)
+        once = [n if step else min(n, 1) for n, step in zip(value.shape, steps, strict=True)]
+        moved.as_strided(once, steps).copy_(value.detach().as_strided(once, steps))
         return moved.requires_grad_(value.requires_grad)
     return "cuda" if isinstance(value, str | torch.device) and str(value) == "cpu" else value

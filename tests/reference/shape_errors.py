@@ -46,6 +46,20 @@ def deep(rank, is_mirrored, name):
     other.contiguous() if name == "copy" else state + other
 
 
+def many(name, batch, channels):
+    if name in ("FLASH_ATTENTION", "EFFICIENT_ATTENTION"):
+        with torch.nn.attention.sdpa_kernel(getattr(torch.nn.attention.SDPBackend, name)):
+            F.scaled_dot_product_attention(*[x(batch, channels, 1, 8, dtype=torch.half)] * 3)
+    elif name == "reflect":
+        F.pad(x(batch, channels, 2).requires_grad_(), (1, 1), name).sum().backward()
+    else:
+        getattr(F, name)(x(batch, channels, *[2] * int(name[-2])), 1, output_size=1)
+
+
+def shrink(mode, dtype, *sizes):
+    F.interpolate(x(1, 1, *sizes, dtype=dtype), (2, 2), mode=mode, antialias=True)
+
+
 def configure(text):
     torch._C._accelerator_setAllocatorSettings(text)
     if (size := torch.cuda.memory_stats()["max_split_size"]) not in (-1, 128 << 20):
@@ -63,6 +77,13 @@ for pair in itertools.product(
     show("attention", attend, *pair)
 for case in [(26, True, "copy"), (26, True, "add"), (26, False, "add")]:
     show("dimensions", deep, *case)
+KERNELS = ["FLASH_ATTENTION", "EFFICIENT_ATTENTION", "reflect"]
+for name in [*KERNELS, "fractional_max_pool2d", "fractional_max_pool3d"]:
+    for sizes in (65535, 1), (65536, 1), (1, 65536):
+        show("grid", many, name, *sizes)
+for case in itertools.product(["bilinear", "bicubic"], [torch.float32, torch.half]):
+    for sizes in (2, 188), (2, 190), (2, 378), (2, 380), (366, 2), (368, 2), (400, 400):
+        show("filter", shrink, *case, *sizes)
 show("fft", lambda: torch.fft.rfft2(x(3, 24, 40, dtype=torch.half)))
 
 SIZES = ["128", "128MB", " 128 ", "128.7", "+128", "0128", "10", "MB", "", "0x80", "1e3", "128,"]

@@ -56,6 +56,9 @@ static const char *flash_objection(const gg_attention *call, const gg_card *card
     return "on this card, flash attention cannot train with this head dimension";
   if (call->is_causal && gg_extent(&call->query, POSITIONS) != gg_extent(&call->key, POSITIONS))
     return "Flash attention does not support the is_causal flag when seqlen_q != seqlen_k.";
+  if (gg_torch_version() > 211 &&
+      GG_MAX(gg_extent(&call->query, BATCH), gg_extent(&call->query, HEADS)) > GG_MOST_BLOCKS)
+    return "flash attention takes at most 65535 sequences, and as many heads";
   return common_objection(call, true);
 }
 
@@ -99,7 +102,7 @@ const char *gg_attention_objection(gg_attention_kernel kernel, const gg_attentio
   const gg_card *card;
   if (kernel == GG_ATTENTION_MATH) return NULL;
   if (call->query.kind != GG_TENSOR || call->key.kind != GG_TENSOR || call->value.kind != GG_TENSOR)
-    return "ghostgpu runs nested tensors and symbolic shapes with the math kernel";
+    return "ghostgpu does not give nested tensors or symbolic shapes to this kernel";
   if (gg_device_card(call->device, &card) != GG_OK || call->key.on_host || call->value.on_host)
     return "All tensors need to be on cuda device.";
   if (kernel == GG_ATTENTION_FLASH) return flash_objection(call, card);

@@ -119,7 +119,8 @@ void gg_rule_flash_attn_backward(gg_kernel_memory *kernel) {
 
 /* The seed and the offset. A capture keeps them on the device, where a replay can renew them. */
 uint32_t gg_efficient_host_results(const gg_call *call) {
-  bool unused = gg_argument(call, 5)->number == 0;
+  const bool has_sequences = call->argument_count > 8,
+             unused = gg_argument(call, has_sequences ? 8 : 5)->number == 0;
   if (gg_stream_is_capturing(call->stream) ||
       (unused && gg_torch_version() >= SEEDS_ON_DEVICE_FROM))
     return 0;

@@ -7,6 +7,7 @@
 #include "random/version.h"
 
 enum { GG_MAX_TEMPORARIES = 24 };
+enum { GG_MOST_BLOCKS = 65535 }; /* along the second or third axis of a grid */
 
 /* After a failure the functions below do nothing, so a rule needs no checks of its own. */
 struct gg_kernel_memory {

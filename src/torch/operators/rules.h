@@ -52,6 +52,11 @@ gg_status gg_check_convolution(const gg_call *call), gg_check_fp8(const gg_call 
 gg_status gg_check_int_mm(const gg_call *call), gg_check_scaled_mm(const gg_call *call),
     gg_check_efficient(const gg_call *call), gg_check_fft(const gg_call *call);
 
+/* grids.c */
+gg_status gg_check_image_grid(const gg_call *call), gg_check_volume_grid(const gg_call *call),
+    gg_check_reflection_grid(const gg_call *call), gg_check_efficient_grid(const gg_call *call),
+    gg_check_linear_filter(const gg_call *call), gg_check_cubic_filter(const gg_call *call);
+
 /* dtypes.c */
 gg_status gg_check_mm(const gg_call *call), gg_check_addmm(const gg_call *call),
     gg_check_dropout_mask(const gg_call *call), gg_check_selection(const gg_call *call),

@@ -51,7 +51,8 @@ gg_status gg_check_scaled_mm(const gg_call *call) {
 
 gg_status gg_check_efficient(const gg_call *call) {
   const gg_value *query = gg_argument(call, 0), *bias = gg_argument(call, 3);
-  if (bias->kind != GG_TENSOR || bias->tensor.dtype == query->tensor.dtype) return GG_OK;
+  if (bias->kind != GG_TENSOR || bias->tensor.dtype == query->tensor.dtype)
+    return gg_check_efficient_grid(call);
   return REFUSE("invalid dtype for bias - should match query's dtype");
 }
 
