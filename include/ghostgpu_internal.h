@@ -227,6 +227,9 @@ GG_CHECKED gg_generator_restore(gg_generator *generator, gg_stream *stream,
                                 gg_generator_state state);
 GG_CHECKED gg_generator_reseed(gg_generator *generator, gg_stream *stream, uint64_t seed);
 
+/* How many generators captured work has drawn from since the last call of this. */
+GG_API int gg_generators_kept(void);
+
 /* gg_generator_advance for a stream that is being captured. Each replay leaves the state in device
  * memory, which the graph owns. */
 GG_CHECKED gg_generator_lend(gg_generator *generator, gg_stream *stream, uint64_t words,

@@ -169,3 +169,15 @@ def test_sync_debug_mode_reports_hidden_waits():
             x[0].item()
     finally:
         torch.cuda.set_sync_debug_mode("default")
+
+
+def test_a_sleeping_stream_holds_back_a_pinned_block():
+    pinned, target = torch.ones(12345).pin_memory(), torch.empty(12345, device="cuda")
+    address = pinned.data_ptr()
+    torch.cuda._sleep(1 << 30)
+    target.copy_(pinned, non_blocking=True)
+    del pinned
+    other = torch.ones(12345).pin_memory()
+    assert other.data_ptr() != address
+    torch.cuda.synchronize()
+    assert torch.ones(12345).pin_memory().data_ptr() == address

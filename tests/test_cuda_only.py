@@ -138,3 +138,34 @@ def test_the_drivers_are_cusolvers():
     assert (fit.residuals.tolist(), fit.rank.numel()) == ([144], 0)
     with pytest.raises(RuntimeError, match="other than `gels`"):
         torch.linalg.lstsq(x, x, driver="gelsd")
+
+
+def test_cudnns_convolutions_by_name():
+    image, weight, bias = torch.randn(2, 4, 5, 5), torch.randn(4, 2, 3, 3), torch.randn(4)
+    given, settings = (image.cuda(), weight.cuda()), {"stride": 2, "padding": 1, "groups": 2}
+    plain, two, one = torch.conv2d(image, weight, **settings), (2, 2), (1, 1)
+    flags, extra = (False, False, True), plain.neg()
+    got = [
+        torch.cudnn_convolution(*given, one, two, one, 2, *flags),
+        torch.cudnn_convolution_transpose(*given, one, one, two, one, 2, *flags),
+        torch.cudnn_convolution_relu(*given, None, two, one, one, 2),
+        torch.cudnn_convolution_add_relu(*given, extra.cuda(), 3, bias.cuda(), two, one, one, 2),
+    ]
+    wanted = [plain, torch.conv_transpose2d(image, weight, output_padding=1, **settings)]
+    wanted += [plain.relu(), (plain + 3 * extra + bias[:, None, None]).relu()]
+    torch.testing.assert_close([x.cpu() for x in got], wanted, atol=2e-2, rtol=0)
+
+
+def test_memory_that_is_registered_first_of_all_is_pinned():
+    source = """
+        x = torch.ones(20)
+        torch.cuda.cudart().cudaHostRegister(x.data_ptr(), x.nbytes, 0)
+        print(x.is_pinned())
+    """
+    assert emulated(source).stdout == "True\n"
+
+
+def test_gpudirect_storage_is_refused():
+    """NVIDIA's library would search for its driver without end."""
+    with pytest.raises(RuntimeError, match=r"does not emulate|not supported on this platform"):
+        torch.cuda.gds.gds_register_buffer(torch.ones(4, device="cuda").untyped_storage())

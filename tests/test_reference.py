@@ -71,6 +71,10 @@ def test_errors_word_for_word(script):
     assert_agree(figures(script, env=plain_environment()))
 
 
+def test_what_graphs_keep_for_their_generators():
+    assert_agree(figures("graph_memory.py", env=plain_environment()))
+
+
 def test_which_calls_make_the_host_wait():
     assert_agree(figures("hidden_waits.py", env=plain_environment()))
 

@@ -1,4 +1,5 @@
 // What Python calls, through ctypes. Each returns NULL, or the text of an error.
+#include <ATen/Context.h>
 #include <dlfcn.h>
 
 #include "runtime.hpp"
@@ -50,9 +51,11 @@ extern "C" GG_API const char* ghostgpu_serve(const char* name) {
   return guarded([=] { serve_foreign(name); });
 }
 
-// Makes a forked child's first CUDA call go through torch.cuda, which says what is wrong.
-extern "C" GG_API const char* ghostgpu_notice_forks() {
+// As torch.cuda.init() does. A forked child's first CUDA call then goes through torch.cuda, which
+// says what is wrong.
+extern "C" GG_API const char* ghostgpu_start() {
   return guarded([] {
+    at::globalContext().lazyInitDevice(c10::kCUDA);
     if (void* notice = torch_symbol(
             "_ZN5torch5utils37register_fork_handler_for_device_initEN3c1010DeviceTypeE"))
       reinterpret_cast<void (*)(c10::DeviceType)>(notice)(c10::kCUDA);

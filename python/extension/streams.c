@@ -167,6 +167,12 @@ FUNCTION(end_capture) {
   return Py_BuildValue("Nn", capsule, (Py_ssize_t)size);
 }
 
+FUNCTION(generators_kept) {
+  int count;
+  WITHOUT_GIL(count = gg_generators_kept());
+  return PyLong_FromLong(count);
+}
+
 FUNCTION(replay) {
   PyObject *capsule;
   int device;
@@ -179,23 +185,11 @@ FUNCTION(replay) {
   Py_RETURN_NONE;
 }
 
-PyMethodDef stream_functions[] = {ENTRY(current_stream),
-                                  ENTRY(set_stream),
-                                  ENTRY(pooled_stream),
-                                  ENTRY(create_stream),
-                                  ENTRY(destroy_stream),
-                                  ENTRY(stream_priority),
-                                  ENTRY(capture_id),
-                                  ENTRY(delay),
-                                  ENTRY(get_sync_debug_mode),
-                                  ENTRY(set_sync_debug_mode),
-                                  ENTRY(create_event),
-                                  ENTRY(record_event),
-                                  ENTRY(wait_event),
-                                  ENTRY(query_event),
-                                  ENTRY(synchronize_event),
-                                  ENTRY(elapsed_time),
-                                  ENTRY(begin_capture),
-                                  ENTRY(end_capture),
-                                  ENTRY(replay),
-                                  {NULL}};
+PyMethodDef stream_functions[] = {
+    ENTRY(current_stream),      ENTRY(set_stream),     ENTRY(pooled_stream),
+    ENTRY(create_stream),       ENTRY(destroy_stream), ENTRY(stream_priority),
+    ENTRY(capture_id),          ENTRY(delay),          ENTRY(get_sync_debug_mode),
+    ENTRY(set_sync_debug_mode), ENTRY(create_event),   ENTRY(record_event),
+    ENTRY(wait_event),          ENTRY(query_event),    ENTRY(synchronize_event),
+    ENTRY(elapsed_time),        ENTRY(begin_capture),  ENTRY(end_capture),
+    ENTRY(generators_kept),     ENTRY(replay),         {NULL}};

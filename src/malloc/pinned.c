@@ -23,15 +23,27 @@ static void count(gg_stat *blocks, gg_stat *bytes, int size_class, int64_t sign)
   gg_stat_add(bytes, sign * ((int64_t)1 << size_class));
 }
 
+/* The latest spare block that no delayed copy is still to use; NULL if there is none. */
+static void *take_spare(int size_class) {
+  void **blocks = spare[size_class].items;
+  for (size_t i = spare[size_class].count; i--;) {
+    void *block = blocks[i];
+    const uint64_t busy_until = gg_region_find(block)->busy_until;
+    if (busy_until && busy_until > gg_os_now()) continue;
+    blocks[i] = blocks[--spare[size_class].count];
+    return block;
+  }
+  return NULL;
+}
+
 gg_status gg_pinned_alloc(size_t size, void **out_address) {
   *out_address = NULL;
   if (!size) return GG_OK;
   int size_class = size > 1 ? gg_log2(size - 1) + 1 : 0;
   if (size_class >= SIZE_CLASSES) return gg_fail_host("that much pinned memory");
   GG_LOCKED;
-  if (spare[size_class].count) {
-    *out_address = spare[size_class].items[--spare[size_class].count];
-  } else {
+  *out_address = take_spare(size_class);
+  if (!*out_address) {
     /* Room to put the block back is made now, so that freeing cannot fail. */
     if (!GG_RESERVE(spare[size_class], block_count[size_class] + 1))
       return gg_fail_host("the pinned cache");

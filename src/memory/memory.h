@@ -25,6 +25,7 @@ typedef struct gg_region {
   gg_keeper keeper;
   bool is_managed;          /* the host may use it too */
   bool holds_graphs;        /* which go on using its blocks after those have been freed */
+  uint64_t busy_until;      /* of pinned memory: when the delays before its copies end */
   gg_sharing *sharing;      /* set if another process may have it mapped, or owns it */
   const char *origin;       /* who has allocated it, for kernels' reports; may be NULL */
   gg_allocation allocation; /* if gg_malloc made it */

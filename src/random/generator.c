@@ -1,4 +1,5 @@
 #include "base/handles.h"
+#include "ghostgpu_internal.h"
 #include "random/random.h"
 #include "stream/stream.h"
 
@@ -7,6 +8,7 @@ struct gg_generator {
   int64_t references; /* the callers' */
   gg_generator_state state;
   uint64_t replay, origin; /* the latest replay that used it, and its offset when that began */
+  uint64_t round;          /* of gg_generators_kept, when a capture last drew from it */
 };
 
 static gg_handle_table generators = {"generator", sizeof(gg_generator)};
@@ -29,9 +31,21 @@ gg_status gg_generator_create(uint64_t seed, gg_generator **out_generator) {
   return GG_OK;
 }
 
+static uint64_t current_round = 1;
+static int kept_in_round;
+
+int gg_generators_kept(void) {
+  GG_LOCKED;
+  const int count = kept_in_round;
+  current_round++, kept_in_round = 0;
+  return count;
+}
+
 void gg_generator_keep(gg_generator *generator) {
   GG_LOCKED;
   generator->handle.uses++;
+  kept_in_round += generator->round != current_round;
+  generator->round = current_round;
 }
 
 void gg_generator_drop(gg_generator *generator) {

@@ -51,6 +51,13 @@ gg_status gg_launch_reveals(const gg_access *accesses, size_t count) {
   return status;
 }
 
+static void hold_pinned_memory(const gg_stream *stream, const gg_work *work) {
+  for (size_t i = 0; i < work->access_count; i++) {
+    gg_region *region = gg_region_find(work->accesses[i].address);
+    if (region) region->busy_until = GG_MAX(region->busy_until, stream->busy_until);
+  }
+}
+
 static gg_status check_races(const gg_work *work, launch *l) {
   if (!l->options.site) l->options.site = gg_site_of(GG_SITE_LATEST);
   GG_TRY(gg_race_track(l->lane, work, l->options));
@@ -81,6 +88,7 @@ static gg_status begin(gg_stream *stream, const gg_work *work, launch *l) {
     GG_TRY(gg_graph_add(stream, (gg_graph_node){*work, l->options.kind}));
     return gg_timed ? gg_charge_begin(stream, work, l->options, 0) : GG_OK;
   }
+  if (stream->busy_until && uses_pinned_memory(work)) hold_pinned_memory(stream, work);
   if ((l->profiled_at = gg_profile_begin())) l->track = gg_track_of(stream);
   if (gg_recording)
     l->event = gg_timeline_begin(gg_track_of(stream), work->name, l->options, l->fate & GG_SKIPPED);

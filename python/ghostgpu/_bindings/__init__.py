@@ -17,10 +17,12 @@ import torch
 from ghostgpu import _core
 from ghostgpu._bindings import (  # noqa: F401
     accelerators,
+    attention,
     backends,
     bridge,
     comm,
     compiler,
+    cudnn,
     devices,
     extensions,
     graphs,
@@ -61,9 +63,11 @@ def install(library: Path) -> None:
     _rerun_modules()
     for part in (
         accelerators,
+        attention,
         devices,
         backends,
         compiler,
+        cudnn,
         memory,
         nvtx,
         profiler,
@@ -90,7 +94,7 @@ def _refuse_the_rest() -> None:
     found = [
         name
         for name, value in vars(torch._C).items()
-        if name.startswith(("_cuda_", "_nccl_")) and not isinstance(value, type)
+        if name.startswith(("_cuda_", "_nccl_", "_gds_")) and not isinstance(value, type)
     ]
     for name in {*found, *_NOT_EMULATED} - BINDINGS.keys():
         setattr(torch._C, name, refusal(name))

@@ -38,7 +38,7 @@ def _initialise() -> None:
     memory.read_settings(is_final=True)
     _core.start_cache(TORCH_VERSION)
     _warn_of_missing_kernels()
-    bridge.call("notice_forks")
+    bridge.call("start")
     with unobserved():
         generators = [torch.ops.ghostgpu.default_generator(i) for i in range(_core.device_count())]
     registry.patch(

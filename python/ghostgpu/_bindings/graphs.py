@@ -11,6 +11,7 @@ from ghostgpu import _core
 from ghostgpu._bindings.memory import Filter, Pool
 from ghostgpu._bindings.registry import binds
 from ghostgpu._bindings.runtime import failure
+from ghostgpu._bindings.seeds import Seeds
 
 _WRONG_THREAD = 908
 _MODES = ("global", "thread_local", "relaxed")  # in the core's order
@@ -46,6 +47,7 @@ class _CUDAGraph:
     def __init__(self, keep_graph: bool = False, *args: object, **kwargs: object) -> None:
         self._deferred = keep_graph
         self._pools: list[Pool] = []
+        self._seeds = Seeds()
 
     def capture_begin(self, pool: Pool | None = None, capture_error_mode: str = "global") -> None:
         if capture_error_mode not in _MODES:
@@ -66,6 +68,7 @@ class _CUDAGraph:
                 "(However, after capture, it's ok to replay them on the default stream.)"
             )
         pool = pool if pool and any(pool) else _core.new_pool_id(False)
+        self._seeds.begin_capture(torch.cuda.default_generators[device], stream)
         _core.begin_capture(stream, _MODES.index(capture_error_mode))
         try:
             _core.begin_allocating(Filter.CAPTURE, device, pool)
@@ -93,6 +96,8 @@ class _CUDAGraph:
         except BaseException:
             _release(device, self._pools)
             raise
+        finally:
+            self._seeds.end_capture()
         if not size:
             warnings.warn(
                 "The CUDA Graph is empty. This usually means that the graph was attempted to be "
@@ -124,6 +129,7 @@ class _CUDAGraph:
     def reset(self) -> None:
         if self._origin is not None and not self._capture:
             _release(self._origin[0], self._pools)
+            self._seeds = Seeds()
         self._recorded, self._has_graph_exec = None, False
 
     def pool(self) -> Pool:
@@ -150,6 +156,7 @@ class _CUDAGraph:
         """Recorded work draws when it is replayed, so any generator is safe as it is."""
         if generator.device.type != "cuda":
             raise RuntimeError("Expected a 'cuda' device type for generator")
+        self._seeds.register(generator, _core.current_stream(-1))
 
     def _get_rng_state_buffers(self) -> list[torch.Tensor]:
         return []

@@ -86,6 +86,10 @@ class _CudaEventBase(torch.Event):
     def device(self) -> torch.device | None:  # type: ignore[override]
         return None if self._device is None else torch.device("cuda", self._device)
 
+    @property
+    def event_id(self) -> int:  # type: ignore[override]
+        return self.cuda_event
+
     def _create(self, device: int) -> None:
         if self._event is None:
             self._event, self.cuda_event = _core.create_event(self._external)
