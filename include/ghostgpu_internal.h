@@ -334,6 +334,8 @@ GG_API bool gg_cache_surely_fits(int device, size_t size);
 
 /* Once freed, the block is not reused until `stream` is done. Ignores foreign addresses. */
 GG_CHECKED gg_cache_record_stream(const void *address, gg_stream *stream);
+/* The stream of a block in the default pool; NULL for any other address. */
+GG_API gg_stream *gg_cache_stream_of(const void *address);
 GG_CHECKED gg_cache_empty(void);
 GG_CHECKED gg_cache_set_fraction(int device, double fraction);
 GG_CHECKED gg_cache_get_fraction(int device, double *out_fraction);

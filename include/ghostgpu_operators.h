@@ -61,14 +61,15 @@ enum {
   GG_OP_MULTIPLIES = 128,  /* it is not widened where the host multiplies bfloat16 itself */
   GG_OP_JUDGES = 256, /* it judges or trusts its values, and so is skipped if they are unreal */
   GG_OP_KEEPS_ITEMS = 512, /* in some releases its sum stays in a storage as large as its input */
-  GG_OP_SAVES_TO_TRAIN = 1024, /* its results after the first are empty unless it is training */
-  GG_OP_REARRANGES = 2048,     /* it only moves items */
-  GG_OP_SCANS = 8192,          /* it keeps a running total in half precision */
-  GG_OP_DIVIDES = 1 << 14,     /* it takes an integer zero as its divisor */
-  GG_OP_SCATTERS = 1 << 15,    /* it writes through an index, in any order */
-  GG_OP_HAS_TIES = 1 << 16,    /* it gives equal items in any order, with their positions */
-  GG_OP_MATCHES = 1 << 17,     /* it settles mixed dtypes before it finds that it lacks one */
-  GG_OP_RESIZES = 4096         /* its result begins as large as its input, and keeps that storage */
+  GG_OP_SAVES_TO_TRAIN = 1024,  /* its results after the first are empty unless it is training */
+  GG_OP_REARRANGES = 2048,      /* it only moves items */
+  GG_OP_SCANS = 8192,           /* it keeps a running total in half precision */
+  GG_OP_DIVIDES = 1 << 14,      /* it takes an integer zero as its divisor */
+  GG_OP_SCATTERS = 1 << 15,     /* it writes through an index, in any order */
+  GG_OP_HAS_TIES = 1 << 16,     /* it gives equal items in any order, with their positions */
+  GG_OP_MATCHES = 1 << 17,      /* it settles mixed dtypes before it finds that it lacks one */
+  GG_OP_WIDENS_BOOLS = 1 << 18, /* it takes them, and its CPU kernel does not */
+  GG_OP_RESIZES = 4096 /* its result begins as large as its input, and keeps that storage */
 };
 
 /* The masks have a bit for each argument, or result, by position. */
@@ -84,6 +85,7 @@ typedef struct gg_operator {
   const char *nondeterministic; /* its name in the error of use_deterministic_algorithms */
   size_t atomics_at;            /* if set, that holds only when this is a tensor, or not zero */
   const char *atomics_if;       /* if set, only when that argument is this text */
+  int atomics_from;             /* if set, only when it is at least this number */
   int deterministic_from;       /* if set, only before this version */
   const char *float_only;       /* the kernel's name in the error for an integer dtype */
   uint32_t lacks; /* if set, a bit for each dtype that gets that error, in place of the integers */

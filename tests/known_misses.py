@@ -54,7 +54,7 @@ def is_anything_new(sweep, found, tried):
     kinds = list(found.values())
     print(
         f"{sweep}: of {len(tried)}, {len(tried) - len(found)} agree, "
-        f"{kinds.count(DIFFERS)} differ and {kinds.count(NOT_RUN)} did not run"
+        f"{len(kinds) - kinds.count(NOT_RUN)} differ and {kinds.count(NOT_RUN)} did not run"
     )
     news = changes(known(sweep), found, tried)
     print(*(f"NEW {sweep}: {line}\n" for line in news), sep="", end="", flush=True)

@@ -1,7 +1,8 @@
 """Compare how changed calls end, in success or in a type of exception, with PyTorch's own CUDA code.
 
 usage: mutation_sweep.py CALLS [CARD [PATTERN]]     CALLS is for each operator.
-It lists each call that differs, and exits with 1 if their operators are not the known ones.
+It lists each call that differs, and exits with 1 if they are not the known ones. With a pattern
+only their operators count, so that PyTorch may change its samples.
 """
 
 import os
@@ -26,12 +27,15 @@ def outcomes(command, *arguments):
             return found
 
 
-def is_anything_new(sweep, wanted, got):
+def is_anything_new(sweep, wanted, got, is_whole):
     assert wanted.keys() == got.keys()
     missed = [name for name in wanted if wanted[name][0] != got[name][0]]
     for name in missed:
         print(f"{name}: {' '.join(got[name])}; the reference has {' '.join(wanted[name])}")
     print(f"{len(wanted) - len(missed)} of {len(wanted)} calls agree")
+    if is_whole:
+        found = {name: f"{got[name][0]}, and not {wanted[name][0]}" for name in missed}
+        return known_misses.is_anything_new(sweep, found, wanted)
     found = {name.split()[0]: known_misses.DIFFERS for name in missed}
     return known_misses.is_anything_new(sweep, found, {name.split()[0] for name in wanted})
 
@@ -41,4 +45,4 @@ if __name__ == "__main__":
     os.environ["MUTATION_SEED"] = card
     with ThreadPoolExecutor(2) as pool:
         sides = pool.map(lambda command: outcomes(command, calls, pattern), commands(card))
-        sys.exit(is_anything_new(f"{calls} changed calls on {card}", *sides))
+        sys.exit(is_anything_new(f"{calls} changed calls on {card}", *sides, not pattern))

@@ -5,6 +5,8 @@
 #include <ATen/ops/linalg_lu_factor_ex.h>
 #include <ATen/ops/linalg_qr.h>
 #include <ATen/ops/lu_unpack.h>
+#include <ATen/ops/tril_indices_ops.h>
+#include <ATen/ops/triu_indices_ops.h>
 
 #include "adapters.hpp"
 
@@ -104,9 +106,32 @@ Stack histogram(const Arguments& arguments) {
   return {places.clamp_max_(bins - 1).bincount({}, bins).to(given.scalar_type())};
 }
 
+// The CPU's kernel takes no complex numbers.
+Stack sum_without_nans(const Arguments& arguments) {
+  const at::Tensor given = arguments.tensor("self");
+  const auto dims =
+      arguments["dim"].toOptional<std::vector<int64_t>>().value_or(std::vector<int64_t>());
+  const bool keeps = arguments["keepdim"].toBool();
+  const auto dtype = arguments["dtype"].toOptional<c10::ScalarType>();
+  return {given.is_complex() ? given.masked_fill(given.isnan(), 0).sum(dims, keeps, dtype)
+                             : given.nansum(dims, keeps, dtype)};
+}
+
+// The CPU's kernels give only integers.
+Stack triangle(const Arguments& arguments) {
+  const auto list = arguments.schema.name() == "aten::tril_indices" ? at::_ops::tril_indices::call
+                                                                    : at::_ops::triu_indices::call;
+  const at::Tensor places =
+      list(arguments["row"].toInt(), arguments["col"].toInt(), arguments["offset"].toInt(),
+           c10::kLong, {}, arguments["device"].toOptional<c10::Device>(), {});
+  return {places.to(arguments["dtype"].toOptional<c10::ScalarType>().value_or(c10::kLong))};
+}
+
 }  // namespace
 
 void install_algebra() {
+  adapt("nansum", "", sum_without_nans);
+  for (const char* name : {"tril_indices", "triu_indices"}) adapt(name, "", triangle);
   adapt("_linalg_svd", "U", singular_values);
   adapt("linalg_lstsq", "out", least_squares);
   adapt("linalg_lu_factor_ex", "out", lu_factors);

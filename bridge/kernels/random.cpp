@@ -152,10 +152,12 @@ void fill_stubs() {
 }
 
 Tensor* randperm(Attempt& attempt, int64_t count, OptionalGenerator generator, Tensor& result) {
-  if (!result.is_cuda()) return nullptr;
+  TORCH_CHECK(result.is_cuda() || !count,
+              "Expected a 'cpu' device type for generator but found 'cuda'");
   TORCH_CHECK(count >= 0, "n must be non-negative, got", count);
   at::native::check_supported_max_int_with_precision(count, result);
   result.resize_({count});
+  if (!count) return &result;
   const Drawn drawn(result, generator, "aten::randperm", "randperm_out_cuda", attempt.on(result));
   attempt.describe({value_of(result)});
   attempt.allocate_temporaries();

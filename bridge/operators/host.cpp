@@ -34,6 +34,7 @@ void run_as_given(const Operator& op, c10::DispatchKey key, Stack& stack, gg_gen
 // Dtypes that may not be mixed are left for the CPU kernel to refuse.
 bool should_widen(const Operator& op, const Stack& stack) {
   const unsigned flags = op.facts->flags;
+  if (flags & GG_OP_WIDENS_BOOLS) return stack[0].toTensor().scalar_type() == c10::kBool;
   if (!(flags & (GG_OP_WIDENS | GG_OP_WIDENS_MIXED))) return false;
   std::optional<c10::ScalarType> first;
   bool any_half = false, mixed = false;
@@ -49,11 +50,13 @@ bool should_widen(const Operator& op, const Stack& stack) {
   return any_half && flags & (mixed ? GG_OP_WIDENS_MIXED : GG_OP_WIDENS);
 }
 
-c10::IValue widen(const c10::Argument& formal, const c10::IValue& argument) {
+c10::IValue widen(const Operator& op, size_t position, const c10::IValue& argument) {
+  const c10::Argument& formal = op.schema().arguments()[position];
   if (formal.name() == "half_to_float") return false;
   if (formal.name() == "input_dtype") return c10::kFloat;
   return map_tensors(argument, [&](const at::Tensor& tensor) {
-    if (!is_half(tensor.scalar_type())) return tensor;
+    const c10::ScalarType type = tensor.scalar_type();
+    if (op.facts->flags & GG_OP_WIDENS_BOOLS ? type != c10::kBool : !is_half(type)) return tensor;
     const c10::ScalarType wide = with_precision(tensor, c10::kFloat);
     if (!formal.is_out()) return tensor.to(wide);
     return tensor.new_empty_strided(tensor.sizes(), tensor.strides(), tensor.options().dtype(wide));
@@ -66,14 +69,16 @@ at::Tensor narrow_result(const Operator& op, const Stack& arguments, size_t inde
   const char like = rule && index < std::strlen(rule) ? rule[index] : '0';
   if (like == '-' || c10::toRealValueType(result.scalar_type()) != c10::kFloat) return result;
   const c10::IValue& model = arguments[like - '0'];
-  return model.isTensor() && model.toTensor().defined()
-             ? result.to(with_precision(result, model.toTensor().scalar_type()))
-             : result;
+  if (!model.isTensor() || !model.toTensor().defined()) return result;
+  // The spectrum of real bfloat16 is in float32.
+  const c10::ScalarType type = model.toTensor().scalar_type();
+  return result.is_complex() && type == c10::kBFloat16 ? result
+                                                       : result.to(with_precision(result, type));
 }
 
 void run_widened(const Operator& op, c10::DispatchKey key, Stack& stack, gg_generator* generator) {
   const Stack arguments = stack;
-  for (size_t i = 0; i < stack.size(); i++) stack[i] = widen(op.schema().arguments()[i], stack[i]);
+  for (size_t i = 0; i < stack.size(); i++) stack[i] = widen(op, i, stack[i]);
   const Stack wide = stack;
   run_as_given(op, key, stack, generator);
 
@@ -109,13 +114,12 @@ int64_t samples_per_slice(const Operator& op, const Stack& stack) {
 void run_in_slices(const Operator& op, Stack& stack, int64_t step) {
   const at::Tensor first = stack[0].toTensor();
   for (size_t i = 0; i < stack.size(); i++)
-    if (!has_bit(op.facts->batched, i)) stack[i] = widen(op.schema().arguments()[i], stack[i]);
+    if (!has_bit(op.facts->batched, i)) stack[i] = widen(op, i, stack[i]);
   std::vector<at::Tensor> results(op.schema().returns().size());
   for (int64_t begin = 0; begin < first.size(0); begin += step) {
     Stack slice = stack;
     for (size_t i = 0; has_bit(op.facts->batched, i); i++)
-      slice[i] =
-          widen(op.schema().arguments()[i], slice[i].toTensor().slice(0, begin, begin + step));
+      slice[i] = widen(op, i, slice[i].toTensor().slice(0, begin, begin + step));
     run_as_given(op, op.host_key, slice, nullptr);
     for (size_t i = 1; i < slice.size(); i++)
       results[i] =

@@ -72,8 +72,7 @@ void check_convolution(const Operator& op, c10::ArrayRef<c10::IValue> arguments)
 bool fetch_arguments(const Operator& op, Stack& stack) {
   const size_t count = op.schema().arguments().size(), first = stack.size() - count;
   if (!op.facts->fetched && op.generator_at < 0) return true;
-  if (!stack[first].isTensor()) return true;
-  const c10::Device home = stack[first].toTensor().device();
+  const c10::Device home = stack[first].isTensor() ? stack[first].toTensor().device() : c10::kCPU;
   bool on_device = false;
   for (size_t i = 0; i < count; i++) {
     c10::IValue& argument = stack[first + i];
@@ -84,6 +83,7 @@ bool fetch_arguments(const Operator& op, Stack& stack) {
         const bool stays = home.is_cpu() && !has_bit(op.written, 0);
         return comes && !stays && tensor.device() != home ? tensor.to(home) : tensor;
       });
+    on_device |= argument.isDevice() && argument.toDevice().is_cuda();
     visit_tensors(argument, [&](const at::Tensor& tensor) { on_device |= tensor.is_cuda(); });
   }
   return on_device;

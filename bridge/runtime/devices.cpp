@@ -73,7 +73,11 @@ struct Guard final : c10::impl::DeviceGuardImplInterface {
     check(gg_device_synchronize(index_of({c10::kCUDA, device})));
   }
 
-  Stream getStream(Device device) const override { return wrap(current_stream(index_of(device))); }
+  Stream getStream(Device device) const override {
+    TORCH_CHECK(!gg_device_count() || device.index() < gg_device_count(), "Device index value ",
+                +device.index(), " is out of index range [0, ", gg_device_count(), ")");
+    return wrap(current_stream(index_of(device)));
+  }
   Stream getDefaultStream(Device device) const override {
     return Stream(Stream::DEFAULT, Device(c10::kCUDA, index_of(device)));
   }

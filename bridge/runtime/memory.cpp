@@ -24,7 +24,21 @@ void copy_stat(c10::CachingAllocator::DurationStat& to, const gg_duration_stat& 
   to = {from.total, from.max, from.min, from.count};
 }
 
-struct DeviceAllocator : c10::DeviceAllocator {
+// In later releases a lazy clone is a plain copy, unless the allocator knows the block's stream.
+template <class Base>
+struct KnowingStreams : Base {};
+
+template <class Base>
+  requires requires(const Base& base) { base.allocation_stream_info(nullptr); }
+struct KnowingStreams<Base> : Base {
+  using Info = decltype(std::declval<Base>().allocation_stream_info(nullptr));
+  Info allocation_stream_info(const void* address) const override {
+    const gg_stream* stream = gg_cache_stream_of(address);
+    return stream ? Info({wrap(stream), 0, false}) : std::nullopt;
+  }
+};
+
+struct DeviceAllocator : KnowingStreams<c10::DeviceAllocator> {
   c10::DataPtr allocate(size_t size) override { return allocate_on(index_of(c10::kCUDA), size); }
   c10::DeleterFnPtr raw_deleter() const override { return free_block; }
   void copy_data(void* to, const void* from, size_t size) const override {

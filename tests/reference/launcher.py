@@ -19,7 +19,9 @@ AVAILABLE = (PACKAGES / "torch/lib/libtorch_cuda.so").exists()
 IMPORTED = re.compile(
     r"(__cudaLaunchKernel|__cudaGetKernel|__cuda(Push|Pop)Call|cuda[A-Z]|cublas|cudnn|cufft)"
 )
-KEPT_REAL = re.compile(r"GetError(String|Name)|GetLastErrorString|GetVersion|CudartVersion")
+KEPT_REAL = re.compile(
+    r"GetError(String|Name)|GetLastErrorString|GetVersion|GetProperty|CudartVersion"
+)
 # PyTorch looks these up while it runs, so no import table names them.
 LOOKED_UP = re.compile(
     rb"\0((?:cu(?:Mem|Ctx|Device|Green|Dev|Stream|Multicast|Get|Init|Module|Launch|Func|Log)|nvml[A-Z])\w*)(?=\0)"

@@ -336,3 +336,4 @@ NO_WORKSPACE(cudnnGetBatchNormalizationForwardTrainingExWorkspaceSize, SIX, void
 NO_WORKSPACE(cudnnGetBatchNormalizationBackwardExWorkspaceSize, SIX, void *g, void *h, void *i,
              void *j)
 int cudnnCreate(void **out) { return new_handle(out); }
+NO_WORKSPACE(cufftXtMakePlanMany, SIX, void *g, void *h, void *i, void *j, void *k, void *l)

@@ -4,12 +4,12 @@ import re
 
 import torch
 
-# The null driver computes nothing, and has no cuSOLVER, cuSPARSE or cuFFT. These need one.
+# The null driver computes nothing, and has no cuSOLVER or cuSPARSE. These need values, or one of those.
 BEYOND_THE_REFERENCE = re.compile(
     r"linalg\.(?!vector_norm|cross|vecdot|vander|multi_dot|diagonal)|cholesky|lu|svd|qr|geqrf|ormqr|pinverse|logdet"
     r"|triangular_solve|pca_|sparse|to_sparse|matrix_exp|norm\.nuc|jiterator|unique|nonzero|argwhere|masked_select"
     r"|repeat_interleave|bincount|histc|mode|combinations|cov|corrcoef|quantile|nanquantile|_segment|item|equal"
-    r"|allclose|i?stft|fft\.[ihr]*fft|torch\.ops|isin|prod$|index_(fill|put)|masked_(fill|scatter)"
+    r"|allclose|istft|isin|prod$|index_(fill|put)|masked_(fill|scatter)"
     r"|nn\.functional\.(gaussian_nll_loss|one_hot)|masked\.median"
 )
 

@@ -60,6 +60,18 @@ def shrink(mode, dtype, *sizes):
     F.interpolate(x(1, 1, *sizes, dtype=dtype), (2, 2), mode=mode, antialias=True)
 
 
+def multiply(target, source):
+    target.scatter_(0, x(2, dtype=torch.long), source, reduce="multiply")
+
+
+def bags(mode):
+    F.embedding_bag(x(1, 2, dtype=torch.long), x(2, 2).requires_grad_(), mode=mode).sum().backward()
+
+
+def refuse_with(figure):
+    raise ValueError(figure)
+
+
 def configure(text):
     torch._C._accelerator_setAllocatorSettings(text)
     if (size := torch.cuda.memory_stats()["max_split_size"]) not in (-1, 128 << 20):
@@ -84,6 +96,19 @@ for name in [*KERNELS, "fractional_max_pool2d", "fractional_max_pool3d"]:
 for case in itertools.product(["bilinear", "bicubic"], [torch.float32, torch.half]):
     for sizes in (2, 188), (2, 190), (2, 378), (2, 380), (366, 2), (368, 2), (400, 400):
         show("filter", shrink, *case, *sizes)
+show("fft", lambda: torch.fft.rfft(x(3, 24, dtype=torch.bfloat16)))
+for name in "rfft", "fft", "ihfft":
+    show(name, lambda name: refuse_with(getattr(torch.fft, name)(x(16).bfloat16()).dtype), name)
+show("generator", lambda: torch.randperm(3, generator=torch.Generator("cuda")))
+show("generator", lambda: torch.randperm(0, generator=torch.Generator(), device="cuda"))
+for source in 2, x(2, dtype=torch.cfloat):
+    show("scatter", lambda source=source: multiply(x(2, dtype=torch.cfloat), source))
+torch.use_deterministic_algorithms(True)
+show("scatter", lambda: multiply(x(2), x(2)))
+for mode in "max", "sum":
+    show("bags", bags, mode)
+torch.use_deterministic_algorithms(False)
+show("addcmul", lambda: torch.addcmul(torch.ones(()), x(2), x(2)))
 show("fft", lambda: torch.fft.rfft2(x(3, 24, 40, dtype=torch.half)))
 
 SIZES = ["128", "128MB", " 128 ", "128.7", "+128", "0128", "10", "MB", "", "0x80", "1e3", "128,"]

@@ -188,6 +188,13 @@ gg_status gg_cache_free(void *address) {
   return GG_OK;
 }
 
+gg_stream *gg_cache_stream_of(const void *address) {
+  GG_LOCKED;
+  const gg_block *block = gg_block_at(address);
+  const gg_pool *pool = block && block->segment ? block->segment->bin->pool : NULL;
+  return pool && pool == &pool->cache->main ? block->stream : NULL;
+}
+
 gg_status gg_cache_record_stream(const void *address, gg_stream *stream) {
   GG_LOCKED;
   GG_TRY(gg_stream_check(stream));

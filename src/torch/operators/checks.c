@@ -25,7 +25,8 @@ const char *gg_operator_nondeterminism(const gg_operator *op, const gg_call *cal
   if (op->deterministic_from && gg_torch_version() >= op->deterministic_from) return NULL;
   const gg_value *cause = gg_argument(call, op->atomics_at);
   if (op->atomics_if) return gg_is_text(cause, op->atomics_if) ? op->nondeterministic : NULL;
-  bool avoided = op->atomics_at && cause->number == 0 && cause->kind != GG_TENSOR;
+  bool avoided =
+      op->atomics_at && cause->kind != GG_TENSOR && cause->number < GG_MAX(op->atomics_from, 1);
   return avoided ? NULL : op->nondeterministic;
 }
 

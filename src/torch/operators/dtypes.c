@@ -85,7 +85,11 @@ gg_status gg_check_native_batch_norm(const gg_call *call) {
       return gg_fail(GG_ERR_STATE,
                      "batch norm has %lld channels, and its argument %zu only %zu items",
                      (long long)gg_extent(input, 1), i, gg_items(each));
+    if (each->kind == GG_TENSOR && each->tensor.rank > 1 && i <= 2 && input->tensor.rank > 2)
+      return gg_fail(GG_ERR_STATE, "TensorAccessor expected 1 dims but tensor has %d",
+                     each->tensor.rank);
   }
+  if (gg_items(input)) GG_TRY(expect_same(weight, gg_argument(call, 2)));
   gg_value wide = *input;
   if (gg_is_half(input)) wide.tensor.dtype = GG_F32;
   if (!reals_differ(input, weight) || !reals_differ(&wide, weight)) return GG_OK;
@@ -93,6 +97,31 @@ gg_status gg_check_native_batch_norm(const gg_call *call) {
     return expect_same(&wide, weight);
   return gg_fail(GG_ERR_STATE, "Expected weight to have type %s but got %s", gg_type_name(&wide),
                  gg_type_name(weight));
+}
+
+/* (grad, output, dim, input_dtype) */
+gg_status gg_check_softmax_backward(const gg_call *call) {
+  const gg_value *grad = gg_argument(call, 0);
+  return gg_items(grad) ? expect_same(grad, gg_argument(call, 1)) : GG_OK;
+}
+
+gg_status gg_check_bags_backward(const gg_call *call) {
+  enum { MODE = 8, MAX = 2 };
+  const gg_value *grad = gg_argument(call, 0);
+  const bool lacks = grad->tensor.dtype == GG_BF16 && gg_argument(call, MODE)->number == MAX;
+  return lacks ? gg_lacks("embedding_bag_backward_cuda_max", grad) : GG_OK;
+}
+
+/* (self, dim, index, source, reduce) */
+gg_status gg_check_scatter(const gg_call *call) {
+  const gg_value *self = gg_argument(call, 0), *how = gg_argument(call, 4);
+  if (!self->is_complex || !gg_items(gg_argument(call, 2)) ||
+      !(gg_is_text(how, "multiply") || gg_is_text(how, "prod")))
+    return GG_OK;
+  return gg_lacks(gg_argument(call, 3)->kind == GG_TENSOR
+                      ? "cuda_scatter_gather_base_kernel_func"
+                      : "cuda_scatter_fill_base_kernel_reduce_multiply",
+                  self);
 }
 
 gg_status gg_check_classes(const gg_call *call) {

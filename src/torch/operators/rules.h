@@ -50,7 +50,8 @@ gg_status gg_check_convolution(const gg_call *call), gg_check_fp8(const gg_call 
 
 /* shapes.c */
 gg_status gg_check_int_mm(const gg_call *call), gg_check_scaled_mm(const gg_call *call),
-    gg_check_efficient(const gg_call *call), gg_check_fft(const gg_call *call);
+    gg_check_efficient(const gg_call *call), gg_check_fft(const gg_call *call),
+    gg_check_addcmul(const gg_call *call), gg_check_sorter(const gg_call *call);
 
 /* grids.c */
 gg_status gg_check_image_grid(const gg_call *call), gg_check_volume_grid(const gg_call *call),
@@ -62,7 +63,8 @@ gg_status gg_check_mm(const gg_call *call), gg_check_addmm(const gg_call *call),
     gg_check_dropout_mask(const gg_call *call), gg_check_selection(const gg_call *call),
     gg_check_layer_norm(const gg_call *call), gg_check_group_norm(const gg_call *call),
     gg_check_native_batch_norm(const gg_call *call), gg_check_classes(const gg_call *call),
-    gg_check_histogram(const gg_call *call);
+    gg_check_histogram(const gg_call *call), gg_check_softmax_backward(const gg_call *call),
+    gg_check_bags_backward(const gg_call *call), gg_check_scatter(const gg_call *call);
 const char *gg_type_name(const gg_value *tensor); /* PyTorch's, such as "Half" */
 gg_status gg_lacks(const char *kernel, const gg_value *tensor);
 

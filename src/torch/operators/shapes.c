@@ -60,8 +60,15 @@ gg_status gg_check_fft(const gg_call *call) {
   const gg_value *input = gg_argument(call, 0), *dims = gg_argument(call, 1),
                  *last = gg_argument(call, 3);
   char lengths[256] = "";
+  const bool is_brain = input->is_complex && input->real_dtype == GG_BF16;
+  const gg_card *card = gg_card_of(gg_stream_device(call->stream));
+  if (is_brain && card->major < 8)
+    return REFUSE(
+        "cuFFT doesn't support bfloat16 with compute capability less than SM_80, but the "
+        "device containing input bfloat16 tensor only has SM_%d%d",
+        card->major, card->minor);
   bool is_refused = false;
-  for (size_t i = 0; input->real_dtype == GG_F16 && i < dims->count; i++) {
+  for (size_t i = 0; (is_brain || input->real_dtype == GG_F16) && i < dims->count; i++) {
     /* From a complex half-spectrum, the last length is that of the real result. */
     bool given = input->is_complex && i + 1 == dims->count && last->number > 1;
     int64_t length = given ? (int64_t)last->number : gg_extent(input, (int)dims->integers[i]);
@@ -71,8 +78,8 @@ gg_status gg_check_fft(const gg_call *call) {
   if (!is_refused) return GG_OK;
   return REFUSE(
       "cuFFT only supports dimensions whose sizes are powers of two when computing in "
-      "half precision, but got a signal size of[%s]",
-      lengths);
+      "%s precision, but got a signal size of[%s]",
+      is_brain ? "bfloat16" : "half", lengths);
 }
 
 /* Two axes become one if every tensor steps over the first as over all of the second. */
@@ -105,4 +112,19 @@ gg_status gg_check_rank(const gg_value *tensors, size_t count) {
     axes += is_long[outer] && !is_merged;
   }
   return axes > GG_MOST_AXES ? REFUSE("tensor has too many (>25) dims") : GG_OK;
+}
+
+/* Only the last tensor may be a number on the host. */
+gg_status gg_check_addcmul(const gg_call *call) {
+  if (!gg_argument(call, 0)->on_host && !gg_argument(call, 1)->on_host) return GG_OK;
+  return REFUSE(
+      "CPU Scalar support for %s argument is not supported when calling addcmul on CUDA tensors.",
+      gg_argument(call, 0)->on_host ? "self" : "tensor1");
+}
+
+gg_status gg_check_sorter(const gg_call *call) {
+  if (!gg_argument(call, 5)->on_host) return GG_OK;
+  return REFUSE(
+      "torch.searchsorted(): sorter and boundary tensors should have same device type, but "
+      "the sorter is on the CPU");
 }
