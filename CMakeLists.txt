@@ -36,13 +36,15 @@ endif()
 
 # Only these two files are shown more of the system than POSIX has.
 target_compile_definitions(ghostgpu_objects PUBLIC _XOPEN_SOURCE=700 _DARWIN_C_SOURCE)
+if(GHOSTGPU_POSIX)
+  set(system_features _DEFAULT_SOURCE GG_POSIX_ONLY)
+else()
+  set(system_features _GNU_SOURCE)
+endif()
 set_source_files_properties(src/base/os.c src/cuda/symbols.c PROPERTIES COMPILE_DEFINITIONS
-                            "$<IF:$<BOOL:${GHOSTGPU_POSIX}>,_DEFAULT_SOURCE,_GNU_SOURCE>")
+                            "${system_features}")
 if(GHOSTGPU_ASSERTIONS OR GHOSTGPU_TESTS OR CMAKE_BUILD_TYPE STREQUAL Debug)
   target_compile_definitions(ghostgpu_objects PUBLIC GG_DEBUG)
-endif()
-if(GHOSTGPU_POSIX)
-  target_compile_definitions(ghostgpu_objects PUBLIC GG_POSIX_ONLY)
 endif()
 
 # The inner loops are compiled for each instruction set, with options under which all round alike.

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sched.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -12,6 +13,9 @@
 #include <unistd.h>
 #ifdef GG_LINUX
 #include <sys/xattr.h>
+#elif defined(__APPLE__)
+#include <mach/mach.h>
+#include <sys/mount.h>
 #endif
 
 #define HUGE_PAGE (2 * GG_MIB)
@@ -140,6 +144,33 @@ uint64_t gg_os_available_memory(void) {
   return GG_MIN(machine, groups);
 }
 
+#elif defined(__APPLE__)
+
+/* A Mac makes swap files as it needs them, so it is out of memory only when their disk is full. */
+uint64_t gg_os_available_memory(void) {
+  vm_statistics64_data_t pages;
+  mach_msg_type_number_t count = HOST_VM_INFO64_COUNT;
+  struct statfs disk;
+  mach_port_t host = mach_host_self();
+  kern_return_t result = host_statistics64(host, HOST_VM_INFO64, (host_info64_t)&pages, &count);
+  mach_port_deallocate(mach_task_self(), host);
+  if (result != KERN_SUCCESS || statfs("/System/Volumes/VM", &disk) != 0) return UINT64_MAX;
+  return ((uint64_t)pages.free_count + pages.inactive_count) * vm_kernel_page_size +
+         disk.f_bavail * disk.f_bsize;
+}
+
+#else
+
+uint64_t gg_os_available_memory(void) { return UINT64_MAX; }
+
+#endif
+
+#ifdef __APPLE__
+#define HAS_PAGE (MINCORE_INCORE | MINCORE_PAGED_OUT)
+#else
+#define HAS_PAGE 1
+#endif
+
 uint64_t gg_os_untouched_bytes(uintptr_t begin, uintptr_t end) {
   size_t page = gg_os_page_size();
   unsigned char resident[4096];
@@ -147,85 +178,103 @@ uint64_t gg_os_untouched_bytes(uintptr_t begin, uintptr_t end) {
   for (begin -= begin % page; begin < end; begin += sizeof resident * page) {
     size_t pages = GG_MIN(sizeof resident, (end - begin + page - 1) / page);
     if (mincore((void *)begin, pages * page, (void *)resident) != 0) break;
-    for (size_t i = 0; i < pages; i++) untouched += resident[i] & 1 ? 0 : page;
+    for (size_t i = 0; i < pages; i++) untouched += resident[i] & HAS_PAGE ? 0 : page;
   }
   return untouched;
 }
 
-#else
-
-uint64_t gg_os_available_memory(void) { return UINT64_MAX; }
-
-uint64_t gg_os_untouched_bytes(uintptr_t begin, uintptr_t end) {
-  (void)begin;
-  (void)end;
-  return 0;
-}
-
-#endif
-
-typedef struct shared_name {
-  char text[48];
-} shared_name;
-
-static shared_name name_of(long pid, int file) {
-  shared_name name;
 #ifdef GG_LINUX
-  snprintf(name.text, sizeof name.text, "/proc/%ld/fd/%d", pid, file);
-#else
-  snprintf(name.text, sizeof name.text, "/ghostgpu-%ld-%d", pid, file);
-#endif
-  return name;
-}
 
-static int create_shared(void) {
-#ifdef GG_LINUX
-  return memfd_create("ghostgpu", MFD_CLOEXEC);
-#else
-  /* The name needs the descriptor, so that is taken first. */
-  int file = open("/dev/null", O_RDONLY | O_CLOEXEC);
-  if (file < 0) return -1;
-  shared_name name = name_of(getpid(), file);
-  shm_unlink(name.text);
-  int made = shm_open(name.text, O_RDWR | O_CREAT | O_EXCL, 0600);
-  bool moved = made >= 0 && dup2(made, file) == file && fcntl(file, F_SETFD, FD_CLOEXEC) == 0;
-  if (made >= 0) close(made);
-  if (!moved) gg_os_shared_close(file);
-  return moved ? file : -1;
-#endif
-}
-
-int gg_os_shared_create(size_t size, uint64_t *out_identity) {
+static int create_shared(uint64_t *out_identity) {
   struct stat status;
-  int file = create_shared();
-  if (file < 0) return -1;
-  if (ftruncate(file, (off_t)size) != 0 || fstat(file, &status) != 0) {
-    gg_os_shared_close(file);
-    return -1;
-  }
-  *out_identity = (uint64_t)status.st_ino;
+  int file = memfd_create("ghostgpu", MFD_CLOEXEC);
+  *out_identity = file >= 0 && fstat(file, &status) == 0 ? (uint64_t)status.st_ino : 0;
   return file;
 }
 
-int gg_os_shared_open(long pid, int file, uint64_t identity) {
-#ifdef GG_LINUX
-  int opened = open(name_of(pid, file).text, O_RDWR | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
-#else
-  int opened = shm_open(name_of(pid, file).text, O_RDWR, 0);
-#endif
+static int open_shared(long pid, int file, uint64_t identity) {
+  char path[48];
   struct stat status;
-  if (opened < 0) return -1;
-  if (fstat(opened, &status) == 0 && status.st_ino == identity && status.st_uid == geteuid())
-    return opened;
+  snprintf(path, sizeof path, "/proc/%ld/fd/%d", pid, file);
+  int opened = open(path, O_RDWR | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
+  if (opened < 0 || (fstat(opened, &status) == 0 && status.st_ino == identity)) return opened;
   close(opened);
   return -1;
 }
 
+void gg_os_shared_close(int file) { close(file); }
+
+#else
+
+/* A Mac gives every such file the inode number 0, so the identity is a part of the name. */
+typedef struct shared_name {
+  char text[32]; /* the most that a Mac takes */
+} shared_name;
+
+static _Atomic uint64_t identities[1 << 16]; /* of our open files, by descriptor */
+static atomic_bool has_shared;
+
+static shared_name name_of(long pid, uint64_t identity) {
+  shared_name name;
+  snprintf(name.text, sizeof name.text, "/gg-%x-%llx", (unsigned)pid, (unsigned long long)identity);
+  return name;
+}
+
+static int create_shared(uint64_t *out_identity) {
+  static _Atomic uint64_t next;
+  /* From the time on, since an earlier process may have had our pid. */
+  atomic_compare_exchange_strong(&next, &(uint64_t){0}, gg_os_wall_microseconds());
+  *out_identity = next++;
+  shared_name name = name_of(getpid(), *out_identity);
+  int file = shm_open(name.text, O_RDWR | O_CREAT | O_EXCL, 0600);
+  if (file < 0) return -1;
+  if ((size_t)file >= GG_COUNTOF(identities)) {
+    shm_unlink(name.text);
+    close(file);
+    return -1;
+  }
+  identities[file] = *out_identity;
+  has_shared = true;
+  return file;
+}
+
+static int open_shared(long pid, int file, uint64_t identity) {
+  (void)file;
+  return shm_open(name_of(pid, identity).text, O_RDWR, 0);
+}
+
+static void remove_name(size_t file) {
+  uint64_t identity = identities[file];
+  if (!identity) return;
+  identities[file] = 0;
+  shm_unlink(name_of(getpid(), identity).text);
+}
+
 void gg_os_shared_close(int file) {
-#ifndef GG_LINUX
-  shm_unlink(name_of(getpid(), file).text);
-#endif
+  remove_name((size_t)file);
   close(file);
+}
+
+/* A name would keep its memory until the machine restarts. */
+__attribute__((destructor)) static void remove_names(void) {
+  for (size_t file = 0; has_shared && file < GG_COUNTOF(identities); file++) remove_name(file);
+}
+
+#endif
+
+int gg_os_shared_create(size_t size, uint64_t *out_identity) {
+  int file = create_shared(out_identity);
+  if (file < 0 || (*out_identity && ftruncate(file, (off_t)size) == 0)) return file;
+  gg_os_shared_close(file);
+  return -1;
+}
+
+int gg_os_shared_open(long pid, int file, uint64_t identity) {
+  struct stat status;
+  int opened = open_shared(pid, file, identity);
+  if (opened < 0 || (fstat(opened, &status) == 0 && status.st_uid == geteuid())) return opened;
+  close(opened);
+  return -1;
 }
 
 void *gg_os_shared_map(int file, size_t offset, size_t size, void *over) {
@@ -253,6 +302,15 @@ void gg_os_note(const char *note) {
 }
 
 bool gg_os_was_sent(int code) { return code <= 0 || code == SI_USER || code == SI_QUEUE; }
+
+bool gg_os_will_repeat(int code) {
+#ifdef GG_LINUX
+  return !gg_os_was_sent(code);
+#else
+  (void)code;
+  return false;
+#endif
+}
 
 static uint64_t read_clock(clockid_t clock) {
   struct timespec time;

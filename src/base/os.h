@@ -1,4 +1,4 @@
-/* The operating system. Whatever is specific to Linux stays in os.c, beside a POSIX path. */
+/* The operating system. What is specific to Linux or macOS stays in os.c, beside a POSIX path. */
 #ifndef GG_OS_H
 #define GG_OS_H
 
@@ -32,7 +32,8 @@ uint64_t gg_os_available_memory(void);
 /* How much of a range has no host page yet; 0 where that cannot be known. */
 uint64_t gg_os_untouched_bytes(uintptr_t begin, uintptr_t end);
 
-/* A file of memory that goes away with its last user. Another process of the same user can open it
+/* A file of memory that goes away with its last user, except that outside Linux a maker who is
+ * killed leaves it behind. Another process of the same user can open it
  * by its maker's pid and descriptor, for as long as the maker has not closed it. Both return a
  * descriptor, or -1. `identity` tells the file from a later one with the same descriptor. */
 int gg_os_shared_create(size_t size, uint64_t *out_identity);
@@ -49,8 +50,10 @@ void gg_os_avoid_huge_pages(void);
 /* Tells the overlay of a dry run, if there is one. See overlay/notes.h. */
 void gg_os_note(const char *note);
 
-/* Whether a signal with this si_code came from a process, and not from a fault. */
+/* Whether a signal with this si_code surely came from a process, and whether it surely came from a
+ * fault, which happens again when the handler returns. A Mac gives both the code of a fault. */
 bool gg_os_was_sent(int code);
+bool gg_os_will_repeat(int code);
 
 uint64_t gg_os_now(void); /* monotonic nanoseconds */
 uint64_t gg_os_wall_microseconds(void);

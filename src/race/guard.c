@@ -154,8 +154,7 @@ static bool resolve_fault(uintptr_t address) {
 }
 
 static void on_fault(int number, siginfo_t *info, void *context) {
-  bool sent = gg_os_was_sent(info->si_code);
-  if (!sent && is_watched((uintptr_t)info->si_addr)) {
+  if (!gg_os_was_sent(info->si_code) && is_watched((uintptr_t)info->si_addr)) {
     int saved = errno;
     bool resolved = resolve_fault((uintptr_t)info->si_addr);
     errno = saved;
@@ -167,7 +166,7 @@ static void on_fault(int number, siginfo_t *info, void *context) {
   struct sigaction *previous = &displaced[number == SIGBUS];
   sigaction(number, previous, NULL);
   *previous = (struct sigaction){.sa_handler = SIG_DFL};
-  if (sent) raise(number);
+  if (!gg_os_will_repeat(info->si_code)) raise(number);
 }
 
 static void lift_all(void) { gg_guard_forget(0, UINTPTR_MAX); }

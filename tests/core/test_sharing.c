@@ -140,6 +140,22 @@ ISOLATED_TEST(a_share_that_reaches_past_its_file_is_refused) {
   OK(gg_cache_empty());
 }
 
+static void share_and_end(void) {
+  void *block;
+  gg_share share;
+  OK(gg_cache_alloc(stream, 512, &block));
+  OK(gg_cache_share(block, 512, &share));
+  send_share(share);
+}
+
+ISOLATED_TEST(nothing_is_left_of_a_sender_that_has_ended) {
+  pid_t peer = start_with_peer(share_and_end);
+  gg_share share = next_share();
+  void *view;
+  assert_true(passes(peer));
+  EXPECT(GG_ERR_INVALID_HANDLE, gg_receive(0, &share, &view));
+}
+
 static const uint64_t delay = 50000000;
 
 static void record_after_a_delay(void) {
@@ -177,6 +193,7 @@ int main(void) {
       cmocka_unit_test(two_processes_see_one_block_until_it_is_given_back),
       cmocka_unit_test(each_loan_has_to_end_before_the_share_goes_stale),
       cmocka_unit_test(a_share_that_reaches_past_its_file_is_refused),
+      cmocka_unit_test(nothing_is_left_of_a_sender_that_has_ended),
       cmocka_unit_test(an_event_is_waited_for_in_one_process_and_recorded_in_another),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
