@@ -91,6 +91,16 @@ def test_the_sandbox_profile_for_a_mac(tmp_path, monkeypatch, capsys):
     assert not any(map(allows, [".", 'old") (allow/a', "/data/a", os.path.expanduser("~/a")]))
 
 
+def test_a_macs_sandbox_hands_on_the_loaders_variables(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "platform", "darwin")
+    monkeypatch.setattr(protection, "OVERLAY", tmp_path / "missing")
+    with monkeypatch.context() as given:
+        given.setenv("DYLD_LIBRARY_PATH", "/my lib")
+        words = protection.protected(python("import os; print(os.environ)"), Request(), [])
+    inner = [word for word in words[3:] if not word.startswith("-DP")]
+    assert "'DYLD_LIBRARY_PATH': '/my lib'" in run(inner).stdout
+
+
 def test_a_rocm_build_is_refused_with_the_way_round(tmp_path):
     (tmp_path / "torch").mkdir()
     (tmp_path / "torch/__init__.py").touch()

@@ -121,7 +121,10 @@ def _in_mac_sandbox(command: Sequence[str], found: Sequence[Area]) -> list[str]:
         "dry run: on macOS the program can only add to its working folder, and write to caches and "
         "temporary folders. Other writes will fail. Allow those that it needs with --writable PATH"
     )
-    return ["/usr/bin/sandbox-exec", "-p", "".join(rules), *parameters, *command]
+    # macOS takes the loader's variables away from a system program, and so from all that it starts.
+    lost = [f"{name}={value}" for name, value in os.environ.items() if name.startswith("DYLD_")]
+    restoring = ["/usr/bin/env", *lost] if lost else []
+    return ["/usr/bin/sandbox-exec", "-p", "".join(rules), *parameters, *restoring, *command]
 
 
 def protected(
