@@ -2,11 +2,12 @@
 
 import os
 import signal
+import subprocess
 import sys
 import time
 
 import pytest
-from processes import GHOSTGPU, finish, python, run, start
+from processes import GHOSTGPU, finish, plain_environment, python, run, start
 
 BUILD = python("from ghostgpu import _build; print(_build.bridge())")
 
@@ -152,6 +153,22 @@ def test_a_killed_build_leaves_a_sound_cache(compiler, tmp_path):
     with open(run(BUILD, **compiler).stdout.strip()) as library:
         assert library.read() == "half whole"
     assert not list((tmp_path / "cache").glob("*.build-*"))
+
+
+@pytest.mark.parametrize("on_terminal", [True, False])
+def test_a_build_shows_that_it_goes_on(tmp_path, on_terminal):
+    source = f"""
+        import sys
+        from ghostgpu import _build, _text
+        sys.stderr.isatty = lambda: {on_terminal}
+        _text.Progress._LOG_SECONDS = 1
+        _build.kineto_plugin()
+    """
+    slow = "sh -c 'sleep 2.5; exit 1'"
+    environment = plain_environment(CXX=slow, GHOSTGPU_CACHE=tmp_path)
+    said = subprocess.run(python(source), env=environment, capture_output=True).stderr
+    assert b" s, compiled 0 of 1 parts" + (b"\r" if on_terminal else b"\n") in said
+    assert (b"  \rTraceback" in said) == on_terminal
 
 
 def test_a_failing_compiler_is_quoted(tmp_path):

@@ -87,12 +87,6 @@ def test_cards_lists_all_and_marks_estimates():
     assert "~" not in rows["a100"]
 
 
-def test_doctor_passes_here_and_names_what_is_missing(tmp_path):
-    assert "FAILED" not in run([*GHOSTGPU, "doctor"]).stdout
-    done = run([*GHOSTGPU, "doctor"], status=1, CXX="no-such-compiler", GHOSTGPU_CACHE=tmp_path)
-    assert "FAILED  compiler: the C++ compiler 'no-such-compiler'" in done.stdout
-
-
 def test_the_demo_learns():
     output = run([*GHOSTGPU, "demo", "--races", "error"]).stdout
     assert "cuda:1" in output

@@ -96,20 +96,63 @@ def cache_folder() -> Path:
 
 
 def unwritable(folder: Path, error: OSError) -> SetupError:
+    is_cache = folder == cache_path()
     return SetupError(
-        f"cannot write to the cache {folder}: {error.strerror}. "
-        "Set GHOSTGPU_CACHE to a folder that you can write to."
+        f"cannot write to {'the cache ' * is_cache}{folder}: {error.strerror}. "
+        f"Set GHOSTGPU_{'CACHE' if is_cache else 'PREBUILT'} to a folder that you can write to."
     )
 
 
-def _built(part: str) -> Path:
-    torch = find_torch()
-    library = cache_folder() / f"{part}-{_key(torch)}.so"
+def prebuilt_folder() -> Path | None:
+    """Return the folder that `doctor` builds into and that runs only read, if there is one."""
+    named = os.environ.get("GHOSTGPU_PREBUILT")
+    return Path(named).absolute() if named else None
+
+
+def _check_prebuilt(library: Path) -> None:
+    for path in filter(Path.exists, (library.parent, library)):
+        status = path.stat()
+        if status.st_uid not in (0, os.geteuid()) or status.st_mode & 0o022:
+            raise SetupError(
+                f"another user could write to {path}, so code from it is not safe to load. "
+                "Make it root's or yours with mode 755, or unset GHOSTGPU_PREBUILT."
+            )
+
+
+def _compiled(part: str, torch: Torch, library: Path) -> Path:
     if not library.is_file():
         from ghostgpu._compile import compile_part
 
         compile_part(part, torch, library)
     return library
+
+
+def _file_name(part: str, torch: Torch) -> str:
+    return f"{part}-{_key(torch)}.so"
+
+
+def _built(part: str) -> Path:
+    torch = find_torch()
+    name, prebuilt = _file_name(part, torch), prebuilt_folder()
+    if prebuilt and os.access(prebuilt / name, os.R_OK):
+        _check_prebuilt(prebuilt / name)
+        return prebuilt / name
+    return _compiled(part, torch, cache_folder() / name)
+
+
+def prebuild(part: str, folder: Path) -> Path:
+    """Compile a part into a folder that every user can read, unless it is there."""
+    torch = find_torch()
+    library = folder / _file_name(part, torch)
+    mask = os.umask(0o022)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        _check_prebuilt(library)
+        return _compiled(part, torch, library)
+    except OSError as error:
+        raise unwritable(folder, error) from None
+    finally:
+        os.umask(mask)
 
 
 def bridge() -> Path:

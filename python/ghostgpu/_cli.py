@@ -326,9 +326,9 @@ def _dispatch(arguments: list[str]) -> int:
         return _run(options, ["-m", "ghostgpu._demo"])
     if options.command in ("run", "fit"):
         return (_run if options.command == "run" else _fit)(options, program)
-    from ghostgpu import _reports
+    from ghostgpu import _doctor, _reports
 
-    return {"cards": _reports.cards, "smi": _reports.smi, "doctor": _reports.doctor}[
+    return {"cards": _reports.cards, "smi": _reports.smi, "doctor": _doctor.doctor}[
         options.command
     ]()
 

@@ -8,7 +8,8 @@ import shutil
 import subprocess
 import sys
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ import yaml
 
 from ghostgpu._build import NATIVE, Torch, unwritable
 from ghostgpu._errors import SetupError
-from ghostgpu._text import say
+from ghostgpu._text import Progress, say
 
 # In the order of the bridge's kKinds.
 _KINDS = ("CUDA", "SparseCUDA", "SparseCsrCUDA", "NestedTensorCUDA", "QuantizedCUDA")
@@ -155,33 +156,46 @@ def _cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def _build_in(work: Path, part: str, torch: Torch, compiler: list[str]) -> Path:
-    flags = compile_flags(torch, work, NATIVE)
-    if part == "bridge":
-        units = write_units(work, torch, NATIVE, _cores())
-    else:
-        units = [Path(shutil.copy(NATIVE / "bridge" / f"{part}.cpp", work))]
-    with ThreadPoolExecutor(len(units)) as pool:
-        list(
-            pool.map(
-                _run, ([*compiler, *flags, "-c", str(unit), "-o", f"{unit}.o"] for unit in units)
-            )
-        )
+def _run_all(commands: list[list[str]], progress: Progress) -> None:
+    with ThreadPoolExecutor(len(commands)) as pool:
+        jobs = [pool.submit(_run, command) for command in commands]
+        while running := wait(jobs, timeout=1).not_done:
+            progress.show(f"compiled {len(jobs) - len(running)} of {len(jobs)} parts")
+    for job in jobs:
+        job.result()
 
+
+def _has_macs_openmp(torch: Torch) -> bool:
+    """Apple's compiler understands OpenMP, but has no header or library for it. A wheel has both."""
+    files = ("include/omp.h", "lib/libomp.dylib")
+    return sys.platform == "darwin" and all((torch.folder / name).exists() for name in files)
+
+
+def compile_objects(
+    work: Path, part: str, torch: Torch, compiler: list[str], root: Path = NATIVE
+) -> list[str]:
+    flags = compile_flags(torch, work, root) + ["-Xclang", "-fopenmp"] * _has_macs_openmp(torch)
+    if part == "bridge":
+        units = write_units(work, torch, root, _cores())
+    else:
+        units = [Path(shutil.copy(root / "bridge" / f"{part}.cpp", work))]
+    with closing(Progress()) as progress:
+        _run_all([[*compiler, *flags, "-c", str(u), "-o", f"{u}.o"] for u in units], progress)
+    return [f"{unit}.o" for unit in units]
+
+
+def link_flags(part: str, torch: Torch, core: Path = NATIVE) -> list[str]:
     # The libraries are already loaded when the bridge is, so it needs no search path.
-    libraries = [f"-L{torch.folder / 'lib'}", f"-L{NATIVE}", "-ltorch_cpu", "-lc10", "-lghostgpu"]
+    libraries = [f"-L{torch.folder / 'lib'}", f"-L{core}", "-ltorch_cpu", "-lc10", "-lghostgpu"]
+    libraries += ["-lomp"] * _has_macs_openmp(torch)
     # On a CPU build extensions are linked with it, and find whichever one is loaded by this name.
-    libraries += [f"-Wl,-soname,libghostgpu_{part}.so"] if sys.platform == "linux" else []
-    _run(
-        [
-            *compiler,
-            "-shared",
-            *(f"{unit}.o" for unit in units),
-            "-o",
-            str(work / "bridge"),
-            *libraries,
-        ]
-    )
+    name = [f"-Wl,-soname,libghostgpu_{part}.so"] if sys.platform == "linux" else []
+    return ["-shared", *libraries, *name]
+
+
+def _build_in(work: Path, part: str, torch: Torch, compiler: list[str]) -> Path:
+    objects = compile_objects(work, part, torch, compiler)
+    _run([*compiler, *objects, "-o", str(work / "bridge"), *link_flags(part, torch)])
     return work / "bridge"
 
 

@@ -1,28 +1,15 @@
-"""`ghostgpu cards`, `ghostgpu smi` and `ghostgpu doctor`."""
+"""`ghostgpu cards` and `ghostgpu smi`."""
 
 import os
-import platform
-import shlex
-import subprocess
 import sys
-from collections.abc import Callable
-from pathlib import Path
 
+import psutil
 from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from ghostgpu import _build, _compile, _core, _environment
-from ghostgpu._errors import SetupError
+from ghostgpu import _core
 from ghostgpu._text import printable
-
-_TRIAL = """
-import torch
-x = torch.arange(3.0, device="cuda", requires_grad=True)
-(x @ x).backward()
-assert x.grad.tolist() == [0, 2, 4], x.grad
-print(torch.cuda.device_count(), "x", torch.cuda.get_device_name(), "ran forward and backward")
-"""
 
 
 def cards() -> int:
@@ -54,8 +41,8 @@ def cards() -> int:
 
 def _command_of(pid: int) -> str:
     try:
-        words = Path(f"/proc/{pid}/cmdline").read_bytes().decode(errors="replace").split("\0")
-    except OSError:
+        words = psutil.Process(pid).cmdline() or [""]
+    except psutil.Error:
         return ""
     return printable(" ".join([os.path.basename(words[0]), *words[1:]]).strip())
 
@@ -93,41 +80,3 @@ def smi() -> int:
     if not runs:
         print("No process of yours is using an emulated GPU.")
     return 0
-
-
-def _describe_torch() -> str:
-    torch = _build.find_torch()
-    return f"{torch.version}, a {'CUDA' if torch.cuda else 'CPU'} build, in {torch.folder}"
-
-
-def _describe_compiler() -> str:
-    return shlex.join(_compile.find_compiler())
-
-
-def _try_a_device() -> str:
-    environment = os.environ | _environment.variables(None, None, None) | _environment.new_run()
-    done = subprocess.run(
-        [sys.executable, "-c", _TRIAL], env=environment, capture_output=True, text=True
-    )
-    if done.returncode:
-        raise SetupError(f"a trial ended with status {done.returncode}:\n{done.stderr.strip()}")
-    return done.stdout.strip()
-
-
-def doctor() -> int:
-    def check(name: str, action: Callable[[], object]) -> bool:
-        try:
-            print(f"ok      {name}: {action()}", flush=True)
-        except (SetupError, ValueError) as error:
-            print(f"FAILED  {name}: {error}", flush=True)
-            return False
-        return True
-
-    check(
-        "Python", lambda: f"{platform.python_version()} on {platform.machine()}, {sys.executable}"
-    )
-    ready = [check("PyTorch", _describe_torch), check("cache", _build.cache_folder)]
-    # The compiler is needed only while there is no bridge, and then the bridge's check fails too.
-    check("compiler", _describe_compiler)
-    healthy = all(ready) and check("bridge", _build.bridge) and check("device", _try_a_device)
-    return 0 if healthy else 1

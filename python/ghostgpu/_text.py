@@ -1,11 +1,39 @@
 """Text for people."""
 
 import sys
+import time
 
 
 def say(message: str) -> None:
     """Speak on standard error, since standard output is the program's."""
     print(f"ghostgpu: {message}", file=sys.stderr, flush=True)
+
+
+class Progress:
+    """Shows that a wait goes on: in one line on a terminal, and now and then in a log."""
+
+    _LOG_SECONDS = 10
+
+    def __init__(self) -> None:
+        self._started = self._said = time.monotonic()
+        self._width = 0
+
+    def show(self, state: str) -> None:
+        now = time.monotonic()
+        message = f"{now - self._started:.0f} s, {state}"
+        if sys.stderr and sys.stderr.isatty():
+            self._overwrite(f"ghostgpu: {message}")
+        elif now - self._said >= self._LOG_SECONDS:
+            self._said = now
+            say(message)
+
+    def close(self) -> None:
+        if self._width:
+            self._overwrite("")
+
+    def _overwrite(self, line: str) -> None:
+        print(line.ljust(self._width), end="\r", file=sys.stderr, flush=True)
+        self._width = len(line)
 
 
 def printable(text: str) -> str:
