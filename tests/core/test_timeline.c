@@ -52,7 +52,7 @@ ISOLATED_TEST(launches_and_waits_are_recorded_in_order) {
 
 ISOLATED_TEST(past_its_limits_the_timeline_keeps_the_latest_events_and_the_first_races) {
   gg_timeline taken;
-  char byte;
+  char byte = 0;
   start();
   OK(gg_timeline_start(GG_RECORD_EVENTS));
   OK(touch(stream, &byte, 1, GG_WRITE));
