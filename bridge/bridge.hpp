@@ -112,6 +112,15 @@ at::Generator host_generator(gg_generator_state state);
 // Whether the settings allow it for a convolution, or else a product, on a card that has it.
 bool allows_tf32(bool convolves);
 
+// ---- operators/elsewhere.cpp ----
+
+void compute_on(const char* device);
+bool computes_elsewhere();
+
+// Brings what `compute` makes on that device to the host. False if the host has to do the work.
+bool try_elsewhere(const std::string& name, c10::ScalarType dtype,
+                   c10::function_ref<Stack(c10::Device)> compute, Stack& results);
+
 // ---- operators/tensors.cpp ----
 
 at::Tensor empty_on(c10::DeviceIndex device, c10::IntArrayRef sizes, c10::IntArrayRef strides,

@@ -175,6 +175,11 @@ GG_API bool gg_elementwise_layout(const gg_tensor *tensors, size_t count, bool h
 GG_API int64_t gg_map_limit(gg_op op, gg_dtype dtype);
 GG_API int64_t gg_reduce_limit(gg_reduction reduction, gg_dtype dtype);
 
+/* Whether another device is likely to be faster than the host, with the copies to it: for that
+ * many multiplications of that many given items, or for a product or convolution. */
+GG_API bool gg_is_worth_moving(double terms, double items);
+GG_API bool gg_call_is_worth_moving(const gg_operator *op, const gg_call *call);
+
 /* gg_convert, as work of that kind. */
 GG_CHECKED gg_convert_as(gg_work_kind kind, gg_target target, const gg_tensor *out,
                          const gg_tensor *in);

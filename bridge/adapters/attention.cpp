@@ -46,8 +46,8 @@ struct Attention {
   }
 
   bool cpu_can_fuse() const {
-    return dropout == 0 && diagonal == 0 && !window && query.size(3) == value.size(3) &&
-           query.numel() && key.numel();
+    return query.is_cpu() && dropout == 0 && diagonal == 0 && !window &&
+           query.size(3) == value.size(3) && query.numel() && key.numel();
   }
   std::optional<Tensor> optional_bias() const {
     return bias.defined() ? std::optional(bias) : std::nullopt;
@@ -68,10 +68,11 @@ struct Attention {
   }
 
   Tensor dropout_factors(const Tensor& like, const at::Generator& generator) const {
-    return like.new_empty(like.sizes())
+    return like.new_empty(like.sizes(), like.options().device(c10::kCPU))
         .uniform_(0, 1, generator)
         .ge_(dropout)
-        .mul_(dropout < 1 ? 1 / (1 - dropout) : 0);
+        .mul_(dropout < 1 ? 1 / (1 - dropout) : 0)
+        .to(like.device());
   }
 
   using Results = std::array<Tensor, 4>;
@@ -85,16 +86,40 @@ struct Attention {
     return piece;
   }
 
+  // On the device of --compute if a head is large enough, which then takes the unfused path.
+  Results anywhere(Compute compute, Cut cut, const at::Generator& generator) const {
+    const auto size = [](const Tensor& tensor, int dim) {
+      return static_cast<double>(tensor.size(dim));
+    };
+    const double features = size(query, 3) + size(value, 3);
+    if (!computes_elsewhere() || !gg_is_worth_moving(size(query, 2) * size(key, 2) * features,
+                                                     (size(query, 2) + size(key, 2)) * features))
+      return compute(*this, cut, generator);
+    // If it fails half-way, the host must draw the same numbers again.
+    const at::Generator copy = generator.defined() ? generator.clone() : generator;
+    const auto there = [&](c10::Device device) {
+      const Results made = compute(
+          mapped([&](const Tensor& tensor) { return tensor.to(device); }),
+          [&](const Tensor& tensor) { return cut(tensor).to(device); }, copy);
+      return Stack(made.begin(), made.end());
+    };
+    Stack made;
+    if (!try_elsewhere("attention", query.scalar_type(), there, made))
+      return compute(*this, cut, generator);
+    if (copy.defined()) at::Generator(generator).set_state(copy.get_state());
+    return {made[0].toTensor(), made[1].toTensor(), made[2].toTensor(), made[3].toTensor()};
+  }
+
   // Widens half precision a few batches or heads at a time. The first `rounded` results are then
   // narrowed again; the others stay float32.
   Results in_pieces(size_t rounded, Compute compute) const {
     const at::Generator generator = dropout > 0 ? host_generator(random) : at::Generator();
     const int64_t batches = query.size(0), heads = key.size(1);
     if (query.itemsize() >= 4)
-      return compute(*this, [](const Tensor& tensor) { return tensor; }, generator);
+      return anywhere(compute, [](const Tensor& tensor) { return tensor; }, generator);
     const int64_t items = query.numel() + key.numel() + value.numel();
     const auto widen = [](const Tensor& tensor) { return wide(tensor); };
-    if (items <= kWidenedItems) return compute(mapped(widen), widen, generator);
+    if (items <= kWidenedItems) return mapped(widen).anywhere(compute, widen, generator);
 
     const int64_t most = std::max<int64_t>(kWidenedItems * batches * heads / items, 1);
     const int64_t head_step = std::min(most, heads), batch_step = most / head_step;
@@ -107,7 +132,7 @@ struct Attention {
         };
         const auto cut = [&](const Tensor& tensor) { return wide(part(tensor)); };
         const Attention piece = mapped(cut);
-        const Results results = compute(piece, cut, generator);
+        const Results results = piece.anywhere(compute, cut, generator);
         for (size_t i = 0; i < results.size() && results[i].defined(); i++) {
           c10::DimVector sizes(results[i].sizes());
           sizes[0] = batches;

@@ -22,6 +22,10 @@ Tensor multiply(Attempt& attempt, const Tensor* addend, const Tensor& a, const T
   if (dtype == c10::kBFloat16 && gg_host_multiplies_bf16() &&
       !wins(a.numel() * b.size(-1), kWorthNativeHalf))
     return {};
+  if (computes_elsewhere() &&
+      gg_is_worth_moving(static_cast<double>(a.numel()) * static_cast<double>(b.size(-1)),
+                         static_cast<double>(a.numel() + b.numel())))
+    return {};
   // PyTorch has a loop of its own for batches of tiny matrices.
   if (rank == 3 && a.itemsize() > 2 && a.size(1) * a.size(2) * b.size(2) < 400 &&
       !wins(a.size(0), 16))

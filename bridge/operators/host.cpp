@@ -18,6 +18,7 @@ c10::ScalarType with_precision(const at::Tensor& tensor, c10::ScalarType precisi
 }
 
 void run_as_given(const Operator& op, c10::DispatchKey key, Stack& stack, gg_generator* generator) {
+  if (key == c10::DispatchKey::CPU && run_elsewhere(op, stack)) return;
   if (!op.adapter) return op.handle.redispatchBoxed(c10::DispatchKeySet(key), &stack);
   Stack results = op.adapter({op.schema(), stack, generator});
   // One adapter also serves the out= overload.

@@ -166,6 +166,11 @@ void run_on_host(const Operator& op, Stack& stack, gg_generator* generator, bool
 // The same for meta tensors. False, leaving rubbish, if the shapes cannot be known that way.
 bool run_on_shapes(const Operator& op, Stack& stack);
 
+// ---- elsewhere.cpp ----
+
+// As the CPU's kernel would, on the device of --compute. False if the call is one for the host.
+bool run_elsewhere(const Operator& op, Stack& stack);
+
 // ---- dry.cpp ----
 
 // For CPU tensors, which the core does not see.

@@ -47,6 +47,10 @@ extern "C" GG_API const char* ghostgpu_install() {
   });
 }
 
+extern "C" GG_API const char* ghostgpu_compute_on(const char* device) {
+  return guarded([=] { compute_on(device); });
+}
+
 extern "C" GG_API const char* ghostgpu_serve(const char* name) {
   return guarded([=] { serve_foreign(name); });
 }

@@ -19,6 +19,7 @@ _TAKING_VALUES = (
     "--memory",
     "--races",
     "--compile",
+    "--compute",
     "--shake",
     "--report",
     "--trace",
@@ -108,6 +109,11 @@ def _add_device_options(parser: argparse.ArgumentParser, default: str) -> None:
         "--compile",
         choices=_environment.COMPILE_MODES,
         help="what runs the graphs of torch.compile (default: inductor)",
+    )
+    parser.add_argument(
+        "--compute",
+        metavar="DEVICE",
+        help="a real device, such as mps, for large products, convolutions and attention",
     )
     parser.add_argument(
         "--shake", metavar="SEED", help="vary what a card leaves open, such as ties and empty()"
@@ -230,6 +236,8 @@ def _command(parser: argparse.ArgumentParser, program: list[str]) -> list[str]:
 def _variables(options: argparse.Namespace) -> dict[str, str]:
     if options.compile:
         os.environ["GHOSTGPU_COMPILE"] = options.compile
+    if options.compute:
+        os.environ["GHOSTGPU_COMPUTE"] = options.compute
     if options.shake:
         os.environ["GHOSTGPU_SHAKE"] = options.shake
     if options.clock:

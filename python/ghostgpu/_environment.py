@@ -73,6 +73,16 @@ def shake_seed() -> int | None:
     return int(text) if text else None
 
 
+def compute_device() -> str | None:
+    """Return the device that gets large work; None for the host."""
+    name = os.environ.get("GHOSTGPU_COMPUTE", "").strip().lower()
+    if name and not re.fullmatch(r"(?!cuda|meta)[a-z]\w*(:\d{1,2})?", name, re.ASCII):
+        raise ValueError(
+            f"the device to compute on must be host, or a real one such as mps, not {name!r}"
+        )
+    return None if name in ("", "host", "cpu") else name
+
+
 def _clock() -> str:
     clock = os.environ.get("GHOSTGPU_CLOCK") or CLOCKS[0]
     if clock not in CLOCKS:
@@ -109,6 +119,7 @@ def variables(
         return str(value).encode(errors="replace").decode()
 
     shake_seed()
+    compute_device()
     races = given(races, "GHOSTGPU_RACES") or "warn"
     if races not in RACE_MODES:
         raise ValueError(f"races must be warn, error or off, not {races!r}")

@@ -14,7 +14,7 @@ from typing import Any, NoReturn
 
 import torch
 
-from ghostgpu import _core
+from ghostgpu import _core, _environment
 from ghostgpu._bindings import (  # noqa: F401
     accelerators,
     attention,
@@ -51,7 +51,11 @@ _NOT_EMULATED = ("_cuda_getCurrentBlasHandle", "_cuda_getCurrentSolverHandle")
 
 def install(library: Path) -> None:
     memory.read_settings(is_final=False)
+    if other_device := _environment.compute_device():
+        accelerators.start(other_device)
     nvidia.load(bridge.load(library))
+    if other_device:
+        bridge.call("compute_on", other_device.encode())
     for module in filter(None, map(sys.modules.get, ("torch", "numpy", "ghostgpu"))):
         _core.skip_frames_in(os.path.dirname(str(module.__file__)) + os.sep)
 

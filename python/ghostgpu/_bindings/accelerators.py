@@ -6,6 +6,19 @@ The bridge does the same for PyTorch's C++.
 import torch
 
 from ghostgpu._bindings import registry
+from ghostgpu._errors import SetupError
+
+
+def start(device: str) -> None:
+    """Start the device of --compute, which has to happen before it is hidden."""
+    try:
+        with registry.unobserved():
+            torch.ones(1, dtype=torch.float32, device="cpu").to(device).cpu()
+    except (RuntimeError, AssertionError, ImportError) as error:
+        why = str(error).splitlines()[0].partition(". ")[0]
+        raise SetupError(
+            f"cannot compute on {device}: {why}. Leave out --compute, and the host does all the work."
+        ) from None
 
 
 def patch() -> None:

@@ -32,6 +32,23 @@ int64_t gg_reduce_limit(gg_reduction reduction, gg_dtype dtype) {
   return is_wide && reduction <= GG_REDUCE_MEAN ? 32768 : ALWAYS;
 }
 
+/* These two are estimates. A laptop's cores take a millisecond or so for the first, which a round
+ * trip to its GPU costs too. Below the second, the copies take longer than the arithmetic. */
+bool gg_is_worth_moving(double terms, double items) {
+  return terms >= 0x1p27 && terms >= 64 * items;
+}
+
+/* A convolution is counted by its first tensor's positions, as if it had no stride. */
+bool gg_call_is_worth_moving(const gg_operator *op, const gg_call *call) {
+  const gg_value *left = gg_argument(call, (size_t)__builtin_ctz(op->factors)),
+                 *right = gg_argument(call, (size_t)gg_log2(op->factors));
+  const double first = (double)gg_items(left), last = (double)gg_items(right);
+  if (!first || !last) return false;
+  return gg_is_worth_moving(op->batched ? first / (double)gg_extent(left, 1) * last
+                                        : first * (double)gg_extent(right, -1),
+                            first + last);
+}
+
 static bool has_bf16_instructions(void) {
 #if defined(__x86_64__)
   enum { AVX512_BF16 = 1 << 5 };
