@@ -50,6 +50,12 @@ def run(command, status=0, **env):
     return finish(start(command, **env), status)
 
 
+def assert_no_false_alarm(errors):
+    assert not re.search("undefined on a card|ghostgpu: .*race|nanobind: leaked", errors), errors[
+        -3000:
+    ]
+
+
 def nvcc(source, folder, *options, target="sm_80"):
     """Build a program in a run, and return its path."""
     compiler, program = [*GHOSTGPU, "run", "--", "nvcc"], folder / source.stem

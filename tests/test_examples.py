@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from processes import GHOSTGPU, ROOT, run
+from processes import GHOSTGPU, ROOT, assert_no_false_alarm, run
 
 pytestmark = pytest.mark.thorough
 
@@ -11,7 +11,9 @@ pytestmark = pytest.mark.thorough
 def output_of(name, **env):
     example = ROOT / "examples" / name
     assert "ghost" not in example.read_text().lower()
-    return run([*GHOSTGPU, "run", "--races", "error", example], **env).stdout
+    done = run([*GHOSTGPU, "run", "--races", "error", example], **env)
+    assert_no_false_alarm(done.stderr)
+    return done.stdout
 
 
 def test_gpt2_generates_the_cpus_tokens_and_learns():

@@ -2,10 +2,16 @@
 
 import pytest
 import torch
-from processes import GHOSTGPU, LOOPBACK, ROOT, emulated, run
+from processes import GHOSTGPU, LOOPBACK, ROOT, assert_no_false_alarm, emulated, run
 
 pytestmark = pytest.mark.thorough
 PROGRAMS = ROOT / "tests/distributed"
+
+
+@pytest.fixture(autouse=True)
+def _quietly(capfd):
+    yield
+    assert_no_false_alarm(capfd.readouterr().err)
 
 
 def tiny_llama(**settings):
@@ -195,4 +201,6 @@ def test_a_trainer_on_two_devices(launcher, library, ranks, tmp_path):
         library,
         tmp_path,
     ]
-    assert run(command, **LOOPBACK).stdout.count("learnt on 2 devices") == ranks
+    done = run(command, **LOOPBACK)
+    assert done.stdout.count("learnt on 2 devices") == ranks
+    assert_no_false_alarm(done.stderr)
