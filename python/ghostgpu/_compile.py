@@ -54,7 +54,7 @@ def compile_flags(torch: Torch, work: Path, root: Path) -> list[str]:
     return [
         *(
             "-std=c++20",
-            "-O2",
+            "-O1",
             "-DNDEBUG",
             "-fPIC",
             "-fno-plt",
@@ -65,6 +65,9 @@ def compile_flags(torch: Torch, work: Path, root: Path) -> list[str]:
         "-fno-access-control",
         # at::parallel_for is inline. Its OpenMP calls bind to the runtime that PyTorch has loaded.
         *(["-fopenmp"] if sys.platform == "linux" else []),
+        # GCC would spend a quarter of its time collecting garbage, and still reach a gigabyte.
+        *("--param=ggc-min-heapsize=2000000", "-Wno-unused-command-line-argument"),
+        *("-DAT_PER_OPERATOR_HEADERS", f"-I{root / 'bridge/lean'}"),
         *(f"-I{folder}" for folder in (root / "bridge", root / "include", work)),
         f"-isystem{_headers(torch)}",
         # Kineto's headers include those of fmt, whose library PyTorch does not export.
@@ -137,17 +140,21 @@ def _run(command: list[str]) -> None:
         )
 
 
+def _size(paths: list[Path]) -> int:
+    return sum(path.stat().st_size for path in paths)
+
+
 def write_units(work: Path, torch: Torch, root: Path, count: int) -> list[Path]:
     """Write at most `count` translation units, since each spends long in PyTorch's headers."""
     (work / "native_operators.inc").write_text(native_operators(torch))
     (work / "allocator_methods.inc").write_text(allocator_methods(torch))
-    folders = [folder for folder in (root / "bridge").iterdir() if folder.is_dir()]
-    folders.sort(key=lambda folder: -sum(path.stat().st_size for path in folder.iterdir()))
-    units = [work / f"unit{index}.cpp" for index in range(min(count, len(folders)))]
-    for index, unit in enumerate(units):
-        sources = [
-            path for folder in folders[index :: len(units)] for path in sorted(folder.glob("*.cpp"))
-        ]
+    folders = [sorted(folder.glob("*.cpp")) for folder in sorted((root / "bridge").glob("*/"))]
+    folders = sorted(filter(None, folders), key=_size, reverse=True)
+    shares: list[list[Path]] = [[] for _ in folders[:count]]
+    for sources in folders:
+        min(shares, key=_size).extend(sources)
+    units = [work / f"unit{index}.cpp" for index in range(len(shares))]
+    for unit, sources in zip(units, shares, strict=True):
         unit.write_text("".join(f"#include <{path.parent.name}/{path.name}>\n" for path in sources))
     return units
 
