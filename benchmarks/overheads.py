@@ -1,9 +1,10 @@
-"""Measure what ghostgpu adds: to `import torch`, for race detection, and what a graph saves.
+"""Measure what ghostgpu adds: to `import torch`, for race detection and TF32, and what a graph saves.
 
 usage: python benchmarks/overheads.py
 Each figure comes from alternating rounds within one run, and is the best of them.
 """
 
+import os
 import subprocess
 import sys
 import timeit
@@ -49,6 +50,15 @@ def detection(step: Callable[[], None], calls: int) -> float:
     return ratio(lambda: timed("warn"), lambda: timed("off"))
 
 
+def rounding(step: Callable[[], None]) -> float:
+    def timed(override: str) -> float:
+        os.environ["NVIDIA_TF32_OVERRIDE"] = override
+        return timeit.timeit(step, number=2)
+
+    torch.set_float32_matmul_precision("high")
+    return ratio(lambda: timed(""), lambda: timed("0"))
+
+
 def replay() -> float:
     x, weight = torch.ones(4, 4, device="cuda"), torch.eye(4, device="cuda")
 
@@ -80,6 +90,13 @@ def main() -> None:
         cost = detection(training_step(model, torch.randn(sizes, device="cuda")), calls)
         print(f"{name + ' step, detection on / off':38} {cost:5.2f}")
     print(f"50 small operators, replay / eager     {replay():5.2f}")
+    convnet = nn.Sequential(nn.Conv2d(3, 32, 3), nn.ReLU(), nn.Conv2d(32, 64, 3))
+    for name, model, sizes in (
+        ("convnet", convnet, (16, 3, 32, 32)),
+        ("encoder", encoder, (4, 64, 128)),
+    ):
+        cost = rounding(training_step(model, torch.randn(sizes, device="cuda")))
+        print(f"{name + ' step, TF32 on / off':38} {cost:5.2f}")
 
 
 if __name__ == "__main__":

@@ -35,8 +35,10 @@ void run_in_tf32(const Operator& op, Stack& stack, Run run) {
     if (has_bit(op.facts->factors, i) && stack[i].toTensor().scalar_type() == c10::kFloat)
       stack[i] = rounded_to_tf32(stack[i].toTensor());
   const bool sums_bias = stack.back().isBoolList() && stack.back().toBoolList()[2];
+  if (!sums_bias || !first.numel()) return run();
+  const auto wanted = stack.back().toBoolList();
+  stack.back() = c10::List<bool>({wanted[0], wanted[1], false});
   run();
-  if (!sums_bias || !first.numel()) return;
   c10::DimVector others;
   for (int64_t dim = 0; dim < first.dim(); dim++)
     if (dim != 1) others.push_back(dim);

@@ -35,7 +35,6 @@ struct Operator {
   uint64_t written = 0;  // a bit for each argument
   int generator_at = -1;
   bool waits = false, has_new_results = false, is_elementwise = false;
-  bool is_fused = false;  // CUDA has one kernel for its whole list, where we launch one for each
   std::unique_ptr<Forecasts> forecasts;  // if its results' sizes follow from its arguments' shapes
 
   const c10::FunctionSchema& schema() const { return handle.schema(); }

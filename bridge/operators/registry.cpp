@@ -59,9 +59,6 @@ class Kernel final : public c10::OperatorKernel {
     std::call_once(once_, [&] { op_.emplace(handle, host_key_, checker_).adapter = adapter_; });
     if (!on_device_.isValid()) return call_through_host(*op_, *stack);
     if (checker_) check_devices(*op_, op_->arguments(*stack));
-    if (!op_->is_fused) return on_device_.callBoxed(handle, keys, stack);
-    gg_clock_begin_group(GG_FUSING);
-    const auto end = c10::make_scope_exit([] { gg_clock_end_group(GG_FUSING); });
     on_device_.callBoxed(handle, keys, stack);
   }
 
@@ -80,8 +77,8 @@ KernelFunction through_host(DispatchKey host_key, const char* checker, Adapter a
 }
 
 // A kernel that works on device tensors, by calling other operators.
-KernelFunction on_device(const KernelFunction& kernel, const char* checker, bool is_fused = false) {
-  if (!checker && !is_fused) return kernel;
+KernelFunction on_device(const KernelFunction& kernel, const char* checker) {
+  if (!checker) return kernel;
   return KernelFunction::makeFromBoxedFunctor(
       std::make_unique<Kernel>(DispatchKey::CPU, checker, kernel, nullptr));
 }
@@ -91,6 +88,17 @@ struct Structured final : c10::OperatorKernel {
   explicit Structured(KernelFunction kernel) : kernel(std::move(kernel)) {}
   void operator()(const OperatorHandle& op, c10::DispatchKeySet keys, Stack* stack) const {
     const Unprofiled unprofiled;
+    kernel.callBoxed(op, keys, stack);
+  }
+  KernelFunction kernel;
+};
+
+// CUDA has one kernel for its whole list, where we launch one for each tensor.
+struct Fused final : c10::OperatorKernel {
+  explicit Fused(KernelFunction kernel) : kernel(std::move(kernel)) {}
+  void operator()(const OperatorHandle& op, c10::DispatchKeySet keys, Stack* stack) const {
+    gg_clock_begin_group(GG_FUSING);
+    const auto end = c10::make_scope_exit([] { gg_clock_end_group(GG_FUSING); });
     kernel.callBoxed(op, keys, stack);
   }
   KernelFunction kernel;
@@ -151,7 +159,10 @@ KernelFunction choose(const OperatorHandle& op, DispatchKey host_key,
   for (const DispatchKey key :
        {DispatchKey::CompositeExplicitAutograd, DispatchKey::CompositeImplicitAutograd})
     if (const auto* composite = registered(op, key))
-      return on_device(composite->kernel, native.checker, works_on_lists(op));
+      return on_device(works_on_lists(op) ? KernelFunction::makeFromBoxedFunctor(
+                                                std::make_unique<Fused>(composite->kernel))
+                                          : composite->kernel,
+                       native.checker);
   return KernelFunction::makeFromBoxedFunction<refuse>();
 }
 
@@ -259,7 +270,6 @@ Operator::Operator(const OperatorHandle& op, DispatchKey host, const char* check
     has_new_results |= !result.alias_info() && result.type()->str().starts_with("Tensor");
   waits = facts->flags & GG_OP_WAITS;
   is_elementwise = host == DispatchKey::CPU && op.hasTag(at::Tag::pointwise);
-  is_fused = works_on_lists(op);
   // Another library's kernel might keep a temporary.
   if (has_new_results && host == DispatchKey::CPU && name.starts_with("aten::") && !waits &&
       !facts->waits && !schema().is_mutable())

@@ -34,7 +34,9 @@ def in_place():
 
 def convolution(layout=torch.contiguous_format, **dtype):
     image = noise(4, 64, 32, 32, **dtype).contiguous(memory_format=layout)
-    return with_gradients(F.conv2d, image, noise(64, 64, 3, 3, **dtype), noise(64, **dtype), padding=1)
+    return with_gradients(
+        F.conv2d, image, noise(64, 64, 3, 3, **dtype), noise(64, **dtype), padding=1
+    )
 
 
 def attention(dtype=torch.float32, **options):

@@ -21,10 +21,10 @@ size_t most_bytes = SIZE_MAX;
 struct Memory final : c10::Allocator {
   c10::DataPtr allocate(size_t size) override {
     TORCH_CHECK(size <= most_bytes, "the stand-in is out of memory");
-    void* address = std::malloc(size + 1);
+    void *address = std::malloc(size + 1);
     return {address, address, std::free, {c10::kMPS, 0}};
   }
-  void copy_data(void* to, const void* from, size_t size) const override {
+  void copy_data(void *to, const void *from, size_t size) const override {
     default_copy_data(to, from, size);
   }
 } memory;
@@ -44,24 +44,24 @@ Tensor empty_strided(IntArrayRef sizes, IntArrayRef strides, optional<c10::Scala
   return at::detail::empty_strided_generic(sizes, strides, &memory, kKeys, taken(dtype));
 }
 
-Tensor on_host(const Tensor& tensor) {
+Tensor on_host(const Tensor &tensor) {
   return tensor.is_cpu() ? tensor
                          : at::from_blob(tensor.data_ptr(), tensor.sizes(), tensor.strides(),
                                          tensor.options().device(c10::kCPU));
 }
 
-Tensor& copy(Tensor& to, const Tensor& from, bool) {
+Tensor &copy(Tensor &to, const Tensor &from, bool) {
   on_host(to).copy_(on_host(from));
   return to;
 }
 
-Tensor copy_and_resize(const Tensor& from, const Tensor& to) {
+Tensor copy_and_resize(const Tensor &from, const Tensor &to) {
   if (from.sizes() != to.sizes())
     to.unsafeGetTensorImpl()->shallow_copy_from(to.new_empty(from.sizes()).getIntrusivePtr());
   return to.copy_(from);
 }
 
-void compute(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
+void compute(const c10::OperatorHandle &op, torch::jit::Stack *stack) {
   calls += op.operator_name().name.substr(std::strlen("aten::")) + " ";
   at::native::cpu_fallback(op, stack);
 }
@@ -79,14 +79,14 @@ TORCH_LIBRARY_IMPL(aten, MPS, library) {
   library.impl("_copy_from_and_resize", copy_and_resize);
   library.impl("as_strided", at::native::as_strided_tensorimpl);
   library.impl("view", at::native::view);
-  for (const char* name : {"convolution", "convolution_backward"})
+  for (const char *name : {"convolution", "convolution_backward"})
     library.impl(name, torch::CppFunction::makeFromBoxedFunction<compute>());
 }
 
 }  // namespace
 
 // The names of the operators that it has run since the last call.
-extern "C" const char* take_calls() {
+extern "C" const char *take_calls() {
   static std::string given;
   given = std::exchange(calls, "");
   return given.c_str();

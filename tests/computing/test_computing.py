@@ -19,7 +19,11 @@ def runs(tmp_path_factory):
     """What the program found without the option and with it, and what the latter said."""
     folder, package = tmp_path_factory.mktemp("computing"), _build.find_torch().folder
     library, prefixes = folder / "stand_in.so", (package, sys.base_prefix)
-    flags = [flag for at in prefixes for flag in (f"-I{at}/include", f"-L{at}/lib", f"-Wl,-rpath,{at}/lib")]
+    flags = [
+        flag
+        for at in prefixes
+        for flag in (f"-I{at}/include", f"-L{at}/lib", f"-Wl,-rpath,{at}/lib")
+    ]
     source = ["-std=c++20", "-shared", "-fPIC", HERE / "stand_in.cpp"]
     subprocess.run(["c++", *source, *flags, "-ltorch_cpu", "-lc10", "-o", library], check=True)
     program = ["--", "env", f"LD_PRELOAD={library}", sys.executable, HERE / "program.py", library]
@@ -60,7 +64,11 @@ def test_large_work_goes_there_and_the_rest_stays(runs):
 
 @pytest.mark.parametrize(
     ("device", "status", "words"),
-    [("mps", 1, "cannot compute on mps"), ("gpu", 1, "cannot compute on gpu"), ("cuda", 2, "such as mps")],
+    [
+        ("mps", 1, "cannot compute on mps"),
+        ("gpu", 1, "cannot compute on gpu"),
+        ("cuda", 2, "such as mps"),
+    ],
 )
 def test_a_device_that_is_not_there_is_refused(device, status, words):
     assert words in emulated("", "--compute", device, status=status).stderr
