@@ -5,8 +5,6 @@
 #include <ATen/ops/linalg_lu_factor_ex.h>
 #include <ATen/ops/linalg_qr.h>
 #include <ATen/ops/lu_unpack.h>
-#include <ATen/ops/tril_indices_ops.h>
-#include <ATen/ops/triu_indices_ops.h>
 
 #include "adapters.hpp"
 
@@ -117,21 +115,10 @@ Stack sum_without_nans(const Arguments& arguments) {
                              : given.nansum(dims, keeps, dtype)};
 }
 
-// The CPU's kernels give only integers.
-Stack triangle(const Arguments& arguments) {
-  const auto list = arguments.schema.name() == "aten::tril_indices" ? at::_ops::tril_indices::call
-                                                                    : at::_ops::triu_indices::call;
-  const at::Tensor places =
-      list(arguments["row"].toInt(), arguments["col"].toInt(), arguments["offset"].toInt(),
-           c10::kLong, {}, arguments["device"].toOptional<c10::Device>(), {});
-  return {places.to(arguments["dtype"].toOptional<c10::ScalarType>().value_or(c10::kLong))};
-}
-
 }  // namespace
 
 void install_algebra() {
   adapt("nansum", "", sum_without_nans);
-  for (const char* name : {"tril_indices", "triu_indices"}) adapt(name, "", triangle);
   adapt("_linalg_svd", "U", singular_values);
   adapt("linalg_lstsq", "out", least_squares);
   adapt("linalg_lu_factor_ex", "out", lu_factors);
