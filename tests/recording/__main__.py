@@ -95,12 +95,12 @@ def record(path, names, over_reference):
 
 
 def differs(wanted, got, tolerance):
-    if isinstance(wanted, list) and any(isinstance(item, float) for item in wanted):
-        close = (
-            math.isclose(a, b, rel_tol=tolerance, abs_tol=tolerance)
-            for a, b in zip(wanted, got, strict=False)
-        )
-        return len(wanted) != len(got) or not all(close)
+    if isinstance(wanted, float) and isinstance(got, float):
+        is_close = math.isclose(wanted, got, rel_tol=tolerance, abs_tol=tolerance)
+        return not (is_close or (math.isnan(wanted) and math.isnan(got)))
+    if isinstance(wanted, list) and any(isinstance(item, float | list) for item in wanted):
+        is_alike = isinstance(got, list) and len(wanted) == len(got)
+        return not is_alike or any(map(differs, wanted, got, [tolerance] * len(got)))
     return wanted != got and (got is None or distance(wanted, got) > tolerance)
 
 

@@ -14,6 +14,11 @@ class Program(NamedTuple):
 PROGRAMS = {
     "acceptance": Program("recording/acceptance.py", needs_values=True, alone=True),
     "times": Program("recording/times.py", alone=True, replayed=False),
+    "steps": Program("recording/steps.py", needs_values=True, alone=True, replayed=False),
+    "calls": Program("recording/calls.py 2 20", needs_values=True),
+    "extreme items": Program("recording/edges.py", needs_values=True),
+    "arithmetic": Program("recording/arithmetic.py", tolerance=1e-6, needs_values=True),
+    "NCCL": Program("recording/nccl.py", needs_values=True),
     "cases": Program("recording/cases.py", needs_values=True),
     "draws": Program("recording/draws.py", needs_values=True),
     "training memory": Program(
@@ -26,6 +31,8 @@ PROGRAMS = {
     "card choices": Program("reference/card_choices.py"),
     "device errors": Program("reference/device_errors.py"),
     "dtype errors": Program("reference/dtype_errors.py"),
+    "shape errors": Program("reference/shape_errors.py"),
+    "graph memory": Program("reference/graph_memory.py"),
     "hidden waits": Program("reference/hidden_waits.py"),
     "out of memory": Program("reference/out_of_memory.py"),
     "result layouts": Program("reference/result_layouts.py"),
