@@ -4,6 +4,7 @@
 #include <ATen/ops/_scaled_dot_product_flash_attention_for_cpu_backward.h>
 
 #include <ATen/ops/empty_like.h>
+#include <c10/util/strides.h>
 
 #include "adapters.hpp"
 
@@ -225,9 +226,14 @@ struct Attention {
   }
 };
 
-// A copy whose positions lie outside its heads in memory.
+// A result, with its positions outside its heads in memory. The CPU's fused kernel gives them so.
 Tensor position_major(const Tensor& tensor, c10::ScalarType dtype) {
   const Tensor swapped = tensor.transpose(1, 2);
+  const bool is_so =
+      tensor.is_cpu() && tensor.scalar_type() == dtype &&
+      swapped.strides() == c10::IntArrayRef(c10::contiguous_strides(swapped.sizes())) &&
+      tensor.storage().nbytes() == tensor.nbytes();
+  if (is_so) return tensor;
   return swapped.new_empty(swapped.sizes(), dtype).copy_(swapped).transpose(1, 2);
 }
 
