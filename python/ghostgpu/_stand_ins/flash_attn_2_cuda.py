@@ -5,7 +5,7 @@ The real ones have no names for their parameters, so only the order of these cou
 
 import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, ParamSpec
 
 import torch
 from torch import Tensor
@@ -14,17 +14,18 @@ from ghostgpu._stand_ins import checks
 
 _ROWS = 128  # of the kernels' tiles, to which some buffers are rounded
 _OWN_CHOICE, _NO_SPLITS = 0, 1
+_Given = ParamSpec("_Given")
 _kernels: Any = torch.ops.ghostgpu
 
 
-def _entry(function: Callable[..., list[Tensor]]) -> Any:
+def _entry(function: Callable[_Given, list[Tensor]]) -> Callable[_Given, list[Tensor]]:
     """PyTorch has the same kernels built in. It calls `__wrapped__`, which is no stand-in."""
 
     @functools.wraps(function)
-    def announced(*arguments: Any) -> list[Tensor]:
+    def announced(*arguments: _Given.args, **named: _Given.kwargs) -> list[Tensor]:
         checks.announce()
         with torch.no_grad():
-            return function(*arguments)
+            return function(*arguments, **named)
 
     return announced
 
