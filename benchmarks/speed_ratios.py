@@ -15,15 +15,15 @@ CPU_INFO = Path("/proc/cpuinfo")
 HOST_HAS_BF16 = CPU_INFO.exists() and "bf16" in CPU_INFO.read_text()
 ROUNDS = 12
 TARGETS = {
-    "add_16": 1.1,
+    "add_16": 0.8,
     "chain_16": 1.0,
     "add_16m": 0.5,
     "randn_4m": 0.5,
     "dropout_4m": 0.3,
-    "mlp_step": 1.0,
-    "convnet_step": 1.05,
-    "gpt_step": 1.0,
-    "gpt_step_bf16": 1.0 if HOST_HAS_BF16 else 0.06,
+    "mlp_step": 0.75,
+    "convnet_step": 0.95,
+    "gpt_step": 0.9,
+    "gpt_step_bf16": 0.9 if HOST_HAS_BF16 else 0.06,
 }
 
 
