@@ -171,3 +171,15 @@ def test_a_plug_in_linked_to_the_real_runtime_is_rebound(tmp_path):
         print(torch.ones(3, device="cuda").tolist())
     """
     assert emulated(source, LD_PRELOAD=tmp_path / "runtime.so").stdout == "[1.0, 1.0, 1.0]\n"
+
+
+@pytest.mark.parametrize(("context", "is_kept"), [("state", False), ("alloc", True)])
+def test_a_segment_keeps_its_stack_only_if_allocations_do(context, is_kept):
+    torch.cuda.memory._record_memory_history(context=context)
+    try:
+        with torch.cuda.use_mem_pool(pool := torch.cuda.MemPool()):
+            torch.ones(4, device="cuda")
+        (segment,) = pool.snapshot()
+    finally:
+        torch.cuda.memory._record_memory_history(None)
+    assert bool(segment["frames"]) == is_kept

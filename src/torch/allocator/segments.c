@@ -16,7 +16,7 @@ gg_block *gg_segment_create(const gg_request *request, void *base, size_t size, 
                           .stream = request->stream,
                           .bin = request->bin,
                           .first = block,
-                          .stack = request->stack};
+                          .stack = gg_history_stack(GG_ACTION_segment_alloc)};
   *block = (gg_block){.address = base,
                       .size = size,
                       .segment = segment,
