@@ -91,3 +91,13 @@ def test_least_squares_without_full_rank_gives_no_error_and_no_answer():
     matrices = torch.stack([torch.eye(3, 2), torch.zeros(3, 2)]).cuda()
     solution = torch.linalg.lstsq(matrices, torch.ones(2, 3, 1, device="cuda")).solution
     assert solution[0].tolist() == [[1], [1]] and not solution[1].isfinite().any()
+
+
+@pytest.mark.parametrize("dtype", [torch.int32, torch.int64])
+def test_the_least_integer_divided_by_minus_one_wraps(dtype):
+    least = torch.iinfo(dtype).min
+    totals = torch.tensor([least, 7], dtype=dtype, device="cuda")
+    for divisor in -1, torch.full_like(totals, -1):
+        assert totals.div(divisor, rounding_mode="trunc").tolist() == [least, -7]
+        assert (totals // divisor).tolist() == [least, -7]
+        assert (totals % divisor).tolist() == totals.fmod(divisor).tolist() == [0, 0]

@@ -66,18 +66,25 @@ void run_division(const Operator& op, Stack& stack, Run run) {
   const at::Tensor dividend = stack[0].toTensor(), divisor = stack[1].toTensor();
   const c10::ScalarType dtype = at::result_type(dividend, divisor);
   const bool is_true_division = op.name == "aten::div" && !stack[2 % stack.size()].isString();
-  if (!c10::isIntegralType(dtype, false) || is_true_division || divisor.all().item<bool>())
+  if (!c10::isIntegralType(dtype, false) || is_true_division || divisor.gt(0).all().item<bool>())
     return run();
   const at::Tensor zeros = divisor.eq(0), short_ones = zeros.logical_and(dividend.ge(0));
-  stack[1] = divisor.masked_fill(zeros, 1);
-  if (divisor.unsafeGetTensorImpl()->is_wrapped_number())
-    stack[1].toTensor().unsafeGetTensorImpl()->set_wrapped_number(true);
+  // The least integer over -1 would stop the processor. A card's quotient wraps to that over 1.
+  const bool can_overflow =
+      dividend.scalar_type() == dtype && c10::elementSize(dtype) >= 4 && dividend.is_signed();
+  const at::Tensor overflows =
+      can_overflow
+          ? dividend.eq(dtype == c10::kInt ? INT32_MIN : INT64_MIN).logical_and(divisor.eq(-1))
+          : zeros;
+  const bool has_zeros = zeros.any().item<bool>();
+  if (!has_zeros && !overflows.any().item<bool>()) return run();
+  stack[1] = divisor.to(dtype).where(zeros.logical_or(overflows).logical_not(), 1);
   run();
   const at::Tensor& result = stack[0].toTensor();
   result.masked_fill_(zeros, dtype == c10::kByte ? UINT8_MAX : -1);
   if (dtype == c10::kLong && result.scalar_type() == dtype)
     result.masked_fill_(short_ones, int64_t{UINT32_MAX});
-  if (result.numel()) gg_warn_undefined(op.name.c_str(), "divides an integer by zero");
+  if (has_zeros && result.numel()) gg_warn_undefined(op.name.c_str(), "divides an integer by zero");
 }
 
 }  // namespace ghostgpu

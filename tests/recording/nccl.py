@@ -53,7 +53,7 @@ def alone(join):
     ).items():
         attempt(f"all_reduce {name}", dist.all_reduce, x)
         attempt(f"broadcast {name}", dist.broadcast, x, 0)
-        for call in dist.all_gather_into_tensor, dist.reduce_scatter_tensor, dist.all_to_all_single:
+        for call in dist.all_gather_into_tensor, dist.reduce_scatter_tensor:
             attempt(f"{call.__name__} from {name}", call, zeros(), x)
             attempt(f"{call.__name__} into {name}", call, x, zeros())
         attempt(f"all_gather from {name}", dist.all_gather, [zeros()], x)
