@@ -64,6 +64,8 @@ def test_flash(is_joined, diagonal, window):
 @pytest.mark.parametrize(("diagonal", "window"), MASKS)
 @pytest.mark.parametrize("dtype", [torch.half, torch.float])
 def test_memory_efficient(dtype, diagonal, window):
+    if window and torch.__version__ < "2.16":
+        pytest.skip("an older PyTorch does not hand the window to the backward kernel")
     kind, attend = (
         [None, "start", "end"].index(diagonal),
         torch.ops.aten._efficient_attention_forward,

@@ -135,8 +135,8 @@ def _run(command: list[str]) -> None:
         lines = (done.stderr + done.stdout).splitlines()
         shown = [line for line in lines if "error" in line][:10] or lines[-10:]
         raise SetupError(
-            f"{command[0]} could not build the bridge. It needs C++20 (GCC 11 or Clang 14, or "
-            "later); set CXX to choose another compiler. It said:\n" + "\n".join(shown)
+            f"{command[0]} could not build the bridge. It needs C++20 (GCC 11 or later, or "
+            "Clang on a Mac); set CXX to choose another compiler. It said:\n" + "\n".join(shown)
         )
 
 
