@@ -83,9 +83,16 @@ def _ranks_that_run(rank: int, size: int) -> list[int]:
     return [rank]
 
 
+def _correct_local_rank(rank: int) -> None:
+    """A rank that the program starts inherits the first one's, and PyTorch picks a card by it."""
+    if rank and os.environ.get("LOCAL_RANK") == os.environ.get(launcher.LAUNCHED) == "0":
+        os.environ["LOCAL_RANK"] = str(rank % max(torch.cuda.device_count(), 1))
+
+
 @functools.cache
 def _join(rank: int, size: int) -> None:
     global own, is_connected
+    _correct_local_rank(rank)
     running = _ranks_that_run(rank, size)
     own, is_connected = rank, len(running) == size
 
