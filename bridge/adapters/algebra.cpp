@@ -5,6 +5,8 @@
 #include <ATen/ops/linalg_lu_factor_ex.h>
 #include <ATen/ops/linalg_qr.h>
 #include <ATen/ops/lu_unpack.h>
+#include <ATen/ops/tril_indices_ops.h>
+#include <ATen/ops/triu_indices_ops.h>
 
 #include "adapters.hpp"
 
@@ -115,9 +117,25 @@ Stack sum_without_nans(const Arguments& arguments) {
                              : given.nansum(dims, keeps, dtype)};
 }
 
+// Only a result that has items needs a kernel for its dtype.
+Stack triangle_indices(const Arguments& arguments) {
+  const std::string name = arguments.schema.name().substr(std::strlen("aten::"));
+  const auto dtype = arguments["dtype"].toOptional<c10::ScalarType>().value_or(c10::kLong);
+  const bool has_kernel = dtype == c10::kInt || dtype == c10::kLong;
+  const auto make =
+      name == "tril_indices" ? at::_ops::tril_indices::call : at::_ops::triu_indices::call;
+  const at::Tensor indices = make(arguments["row"].toInt(), arguments["col"].toInt(),
+                                  arguments["offset"].toInt(), has_kernel ? dtype : c10::kLong,
+                                  arguments["layout"].toOptional<c10::Layout>(), c10::kCPU, {});
+  TORCH_CHECK_NOT_IMPLEMENTED(has_kernel || !indices.numel(), '"', name,
+                              "_cuda\" not implemented for '", dtype, "'");
+  return {indices.to(dtype)};
+}
+
 }  // namespace
 
 void install_algebra() {
+  for (const char* name : {"tril_indices", "triu_indices"}) adapt(name, "", triangle_indices);
   adapt("nansum", "", sum_without_nans);
   adapt("_linalg_svd", "U", singular_values);
   adapt("linalg_lstsq", "out", least_squares);

@@ -40,6 +40,8 @@ TARGETS = {
     "softmax": lambda a: x(a, 2).softmax(0),
     "log_softmax": lambda a: x(a, 2).log_softmax(0),
     "histc": lambda a: x(a, 2).histc(4, 0, 4),
+    "tril_indices": lambda a: torch.tril_indices(3, 3, dtype=a, device="cuda"),
+    "no triu_indices": lambda a: torch.triu_indices(3, 3, 5, dtype=a, device="cuda"),
 }
 
 
