@@ -44,8 +44,8 @@ def bridge_jobs() -> list[list[str]]:
     torch = _build.find_torch()
     # As one unit, so that two files with a name in common are found.
     units = [*_compile.write_units(WORK, torch, ROOT, 1), ROOT / "bridge/kineto.cpp"]
-    # The units include their .cpp files on purpose. Clang has no OpenMP header here.
-    flags = [flag for flag in _compile.compile_flags(torch, WORK, ROOT) if flag != "-fopenmp"]
+    flags = _compile.compile_flags(torch, WORK, ROOT)
+    # The units include their .cpp files on purpose.
     return [["--checks=-bugprone-suspicious-include", str(unit), "--", *flags] for unit in units]
 
 

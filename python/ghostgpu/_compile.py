@@ -23,6 +23,8 @@ from ghostgpu._text import Progress, say
 _KINDS = ("CUDA", "SparseCUDA", "SparseCsrCUDA", "NestedTensorCUDA", "QuantizedCUDA")
 # Composite operators that the bridge takes whole, although CUDA has no kernel of its own for them.
 _WHOLE = ("convolution", "_convolution", "ldexp.Tensor", "ldexp_", "ldexp.out")
+# On Linux, PyTorch has GCC's OpenMP, whose threads Clang's code cannot use.
+_NO_FOREIGN_OPENMP = "#if defined(__clang__) && defined(__linux__)\n#undef _OPENMP\n#endif\n"
 
 
 def find_compiler() -> list[str]:
@@ -136,7 +138,7 @@ def _run(command: list[str]) -> None:
         shown = [line for line in lines if "error" in line][:10] or lines[-10:]
         raise SetupError(
             f"{command[0]} could not build the bridge. It needs C++20 (GCC 11 or later, or "
-            "Clang on a Mac); set CXX to choose another compiler. It said:\n" + "\n".join(shown)
+            "Clang 16 or later); set CXX to choose another compiler. It said:\n" + "\n".join(shown)
         )
 
 
@@ -155,7 +157,8 @@ def write_units(work: Path, torch: Torch, root: Path, count: int) -> list[Path]:
         min(shares, key=_size).extend(sources)
     units = [work / f"unit{index}.cpp" for index in range(len(shares))]
     for unit, sources in zip(units, shares, strict=True):
-        unit.write_text("".join(f"#include <{path.parent.name}/{path.name}>\n" for path in sources))
+        lines = [f"#include <{path.parent.name}/{path.name}>\n" for path in sources]
+        unit.write_text("".join([_NO_FOREIGN_OPENMP, *lines]))
     return units
 
 
