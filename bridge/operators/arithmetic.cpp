@@ -68,16 +68,17 @@ void run_division(const Operator& op, Stack& stack, Run run) {
   const bool is_true_division = op.name == "aten::div" && !stack[2 % stack.size()].isString();
   if (!c10::isIntegralType(dtype, false) || is_true_division || divisor.gt(0).all().item<bool>())
     return run();
-  const at::Tensor zeros = divisor.eq(0), short_ones = zeros.logical_and(dividend.ge(0));
+  const at::Tensor zeros = divisor.eq(0);
   // The least integer over -1 would stop the processor. A card's quotient wraps to that over 1.
   const bool can_overflow =
       dividend.scalar_type() == dtype && c10::elementSize(dtype) >= 4 && dividend.is_signed();
   const at::Tensor overflows =
-      can_overflow
+      can_overflow && divisor.eq(-1).any().item<bool>()
           ? dividend.eq(dtype == c10::kInt ? INT32_MIN : INT64_MIN).logical_and(divisor.eq(-1))
           : zeros;
   const bool has_zeros = zeros.any().item<bool>();
   if (!has_zeros && !overflows.any().item<bool>()) return run();
+  const at::Tensor short_ones = zeros.logical_and(dividend.ge(0));
   stack[1] = divisor.to(dtype).where(zeros.logical_or(overflows).logical_not(), 1);
   run();
   const at::Tensor& result = stack[0].toTensor();

@@ -58,7 +58,7 @@ class Kernel final : public c10::OperatorKernel {
   void operator()(const OperatorHandle& handle, c10::DispatchKeySet keys, Stack* stack) {
     std::call_once(once_, [&] { op_.emplace(handle, host_key_, checker_).adapter = adapter_; });
     if (!on_device_.isValid()) return call_through_host(*op_, *stack);
-    if (checker_) check_devices(*op_, op_->arguments(*stack));
+    check_devices(*op_, op_->arguments(*stack));
     on_device_.callBoxed(handle, keys, stack);
   }
 

@@ -1,6 +1,7 @@
 """PyTorch's own copy of FlashAttention, which jagged tensors and `varlen_attn` call directly."""
 
 import math
+from inspect import unwrap
 from typing import Any
 
 import torch
@@ -9,10 +10,11 @@ from torch import Tensor
 _library: torch.library.Library
 
 
-def _kernel(name: str, is_ragged: bool) -> Any:
+def _kernels() -> Any:
+    """Those of flash_attn's stand-in, which say that they are one unless they are unwrapped."""
     from ghostgpu._stand_ins import flash_attn_2_cuda
 
-    return getattr(flash_attn_2_cuda, "varlen_" * is_ragged + name).__wrapped__
+    return flash_attn_2_cuda
 
 
 def _window(options: dict[str, Any]) -> list[int]:
@@ -33,7 +35,7 @@ def _forward(*arguments: Any, **options: Any) -> tuple[Tensor, ...]:
     slopes, scale = options.get("alibi_slopes"), _scale(given[0], options)
     rest = causal, *_window(options), 0.0, shows and dropout > 0, None
     if query_starts is None:
-        results = _kernel("fwd", False)(*given, None, slopes, dropout, scale, *rest)
+        results = unwrap(_kernels().fwd)(*given, None, slopes, dropout, scale, *rest)
     else:
         places = (
             query_starts,
@@ -42,7 +44,7 @@ def _forward(*arguments: Any, **options: Any) -> tuple[Tensor, ...]:
             None,
             options.get("block_table"),
         )
-        results = _kernel("fwd", True)(
+        results = unwrap(_kernels().varlen_fwd)(
             *given, None, *places, slopes, queries, keys, dropout, scale, False, *rest
         )
     out, sums, weights, state = results
@@ -64,9 +66,9 @@ def _backward(*arguments: Any, **options: Any) -> tuple[Tensor | None, ...]:
     is_fixed = torch.are_deterministic_algorithms_enabled()
     rest = causal, *_window(options), 0.0, is_fixed, None, state.view(torch.int64)
     if query_starts is None:
-        return tuple(_kernel("bwd", False)(*saved, None, *scaling, *rest)[:3])
+        return tuple(unwrap(_kernels().bwd)(*saved, None, *scaling, *rest)[:3])
     places = query_starts, key_starts, None, queries, keys
-    return tuple(_kernel("bwd", True)(*saved, *places, *scaling, False, *rest)[:3])
+    return tuple(unwrap(_kernels().varlen_bwd)(*saved, *places, *scaling, False, *rest)[:3])
 
 
 def patch() -> None:

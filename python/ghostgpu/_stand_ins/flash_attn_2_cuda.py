@@ -19,7 +19,7 @@ _kernels: Any = torch.ops.ghostgpu
 
 
 def _entry(function: Callable[_Given, list[Tensor]]) -> Callable[_Given, list[Tensor]]:
-    """PyTorch has the same kernels built in. It calls `__wrapped__`, which is no stand-in."""
+    """PyTorch has the same kernels built in. Those are no stand-in, and skip this wrapper."""
 
     @functools.wraps(function)
     def announced(*arguments: _Given.args, **named: _Given.kwargs) -> list[Tensor]:

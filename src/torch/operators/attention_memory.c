@@ -118,14 +118,17 @@ void gg_rule_flash_attn_backward(gg_kernel_memory *kernel) {
 }
 
 /* The seed and the offset. A capture keeps them on the device, where a replay can renew them. */
-uint32_t gg_efficient_host_results(const gg_call *call) {
-  const bool has_sequences = call->argument_count > 8,
-             unused = gg_argument(call, has_sequences ? 8 : 5)->number == 0;
+static uint32_t seeds_on_host(const gg_call *call, size_t dropout_at) {
+  const bool unused = gg_argument(call, dropout_at)->number == 0;
   if (gg_stream_is_capturing(call->stream) ||
       (unused && gg_torch_version() >= SEEDS_ON_DEVICE_FROM))
     return 0;
   return 1 << 2 | 1 << 3;
 }
+
+uint32_t gg_efficient_host_results(const gg_call *call) { return seeds_on_host(call, 5); }
+
+uint32_t gg_ragged_host_results(const gg_call *call) { return seeds_on_host(call, 8); }
 
 void gg_rule_efficient(gg_kernel_memory *kernel) {
   shape s = shape_at(kernel->call, 0);

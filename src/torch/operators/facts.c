@@ -299,7 +299,7 @@ static const gg_operator operators[] = {
   {"_scaled_dot_product_flash_attention_backward", .memory = gg_rule_flash_backward},
   {"_scaled_dot_product_efficient_attention", GG_OP_DRAWS, .host_results = gg_efficient_host_results, .memory = gg_rule_efficient, .check = gg_check_efficient},
   {"_scaled_dot_product_efficient_attention_backward", .host_allowed = AT(7) | AT(8), .memory = gg_rule_efficient_backward},
-  {"_efficient_attention_forward", GG_OP_DRAWS, .host_results = gg_efficient_host_results},
+  {"_efficient_attention_forward", GG_OP_DRAWS, .host_results = gg_ragged_host_results},
   {"_efficient_attention_backward", .host_allowed = AT(12) | AT(13)},
   {"_scaled_dot_product_cudnn_attention", GG_OP_DRAWS, .memory = gg_rule_cudnn},
   {"_scaled_dot_product_cudnn_attention_backward", .memory = gg_rule_cudnn},

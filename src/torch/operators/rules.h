@@ -82,6 +82,7 @@ gg_fault gg_fault_along, gg_fault_along_wrapping, gg_fault_indices, gg_fault_fla
 gg_rule gg_rule_flash, gg_rule_flash_backward, gg_rule_efficient, gg_rule_efficient_backward,
     gg_rule_flash_attn, gg_rule_flash_attn_backward;
 uint32_t gg_efficient_host_results(const gg_call *call);
+uint32_t gg_ragged_host_results(const gg_call *call);
 
 /* random.c */
 gg_rule gg_rule_dirichlet, gg_rule_multinomial, gg_rule_randperm;
