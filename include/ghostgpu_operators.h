@@ -190,6 +190,9 @@ GG_CHECKED gg_host_moments(const gg_tensor *means, const gg_tensor *variances, c
 /* Whether the host has instructions that multiply bfloat16 faster than float32. */
 GG_API bool gg_host_multiplies_bf16(void);
 
+/* Whether oneDNN does a float32 product better than MKL. Each result is a sum of `depth` terms. */
+GG_API bool gg_onednn_beats_mkl(int64_t results, int64_t depth);
+
 /* ---- cuBLAS workspaces ---- */
 
 typedef enum gg_blas { GG_CUBLAS, GG_CUBLASLT } gg_blas;

@@ -1,4 +1,6 @@
 // Matrix products, through the BLAS that PyTorch itself is linked with.
+#include <ATen/Context.h>
+#include <ATen/EmptyTensor.h>
 #include <ATen/ExpandUtils.h>
 #include <ATen/Parallel.h>
 #include <dlfcn.h>
@@ -78,6 +80,32 @@ Tensor* add_product(Attempt& attempt, Tensor& self, const Tensor& a, const Tenso
 
 gg_gemm* gemms[2];
 int (*set_mkl_threads)(int);
+void (*onednn_product)(const Tensor&, const Tensor&, const Tensor&, float beta, float alpha);
+
+// The transpose of what BLAS means.
+Tensor matrix_at(const void* data, const char* order, int64_t rows, int64_t columns, int pitch) {
+  const auto strides =
+      *order == 'n' ? std::array<int64_t, 2>{pitch, 1} : std::array<int64_t, 2>{1, pitch};
+  const size_t size = at::detail::computeStorageNbytes({rows, columns}, strides, sizeof(float));
+  Tensor matrix = at::detail::make_tensor<c10::TensorImpl>(
+      c10::Storage({}, size, c10::DataPtr(const_cast<void*>(data), c10::kCPU)),
+      c10::DispatchKeySet(c10::DispatchKey::CPU), c10::scalarTypeToTypeMeta(c10::kFloat));
+  matrix.unsafeGetTensorImpl()->set_sizes_and_strides({rows, columns}, strides);
+  return matrix;
+}
+
+// It would copy a factor that has gaps, and round them all if the CPU's settings allow that.
+bool multiplied_by_onednn(const Tensor& out, const Tensor& a, const Tensor& b, float alpha,
+                          float beta) {
+  const at::Context& context = at::globalContext();
+  if (alpha != 1 || (beta != 0 && beta != 1) || !context.userEnabledMkldnn() ||
+      !a.is_non_overlapping_and_dense() || !b.is_non_overlapping_and_dense() ||
+      context.float32Precision(at::Float32Backend::MKLDNN, at::Float32Op::MATMUL) ==
+          at::Float32Precision::BF16)
+    return false;
+  onednn_product(a, b, out, beta, alpha);
+  return true;
+}
 
 // MKL wakes its threads for any product. They then spin, which slows down all that follows.
 template <int kWhich>
@@ -86,6 +114,11 @@ void gemm(const char* order_a, const char* order_b, const int* m, const int* n, 
           const void* beta, void* c, const int* ldc) {
   constexpr double kWorthThreads = 1 << 18;  // terms
   at::internal::lazy_init_num_threads();     // BLAS has a thread count for each calling thread
+  if (kWhich == 0 && onednn_product && gg_onednn_beats_mkl(int64_t{*m} * *n, *k) &&
+      multiplied_by_onednn(matrix_at(c, "n", *n, *m, *ldc), matrix_at(b, order_b, *n, *k, *ldb),
+                           matrix_at(a, order_a, *k, *m, *lda), *static_cast<const float*>(alpha),
+                           *static_cast<const float*>(beta)))
+    return;
   const bool alone = set_mkl_threads && static_cast<double>(*m) * *n * *k < kWorthThreads;
   const int usual = alone ? set_mkl_threads(1) : 0;
   gemms[kWhich](order_a, order_b, m, n, k, alpha, a, lda, b, ldb, beta, c, ldc);
@@ -100,6 +133,9 @@ bool lend_blas() {
   gemms[0] = reinterpret_cast<gg_gemm*>(dlsym(library, "sgemm_"));
   gemms[1] = reinterpret_cast<gg_gemm*>(dlsym(library, "dgemm_"));
   set_mkl_threads = reinterpret_cast<int (*)(int)>(dlsym(library, "MKL_Set_Num_Threads_Local"));
+  if (set_mkl_threads && at::hasMKLDNN())
+    onednn_product = reinterpret_cast<decltype(onednn_product)>(
+        dlsym(library, "_ZN2at6native13mkldnn_matmulERKNS_6TensorES3_S3_ff"));
   gg_set_blas(gemm<0>, gemm<1>);
   return gemms[0] && gemms[1];
 }

@@ -46,6 +46,43 @@ def test_products(name):
         )
 
 
+@pytest.fixture(params=["ieee", "bf16"])
+def cpu_precision(request):
+    settings = torch.backends.mkldnn.matmul
+    before, settings.fp32_precision = settings.fp32_precision, request.param
+    yield
+    settings.fp32_precision = before
+
+
+@pytest.mark.parametrize(
+    "sizes", [(330, 310, 340), (1, 8200, 4096), (8200, 1, 4096), (70, 60, 9000)]
+)
+def test_large_products_are_exact_in_every_layout(sizes, cpu_precision):
+    """Some hosts give them to another library. The CPU's own precision is not the card's."""
+    torch.manual_seed(0)
+    m, n, k = sizes
+    a = torch.randint(-1000, 1000, [m, k]).float()  # more bits than bfloat16 has
+    b, c = torch.randint(-1, 2, [k, n]).float(), torch.randint(9, [m, n]).float()
+    exact = a.double() @ b.double()
+    layouts = [
+        lambda x: x.cuda(),
+        lambda x: x.T.contiguous().cuda().T,
+        lambda x: F.pad(x.cuda(), (0, 3))[:, :-3],
+    ]
+    for left, right, out, alpha, beta in [
+        (0, 0, 0, 1, 0),
+        (0, 1, 2, 1, 1),
+        (1, 0, 1, 1, 1),
+        (1, 1, 2, 1, 0),
+        (2, 2, 0, 1, 1),
+        (0, 0, 0, 2, 1),
+        (0, 0, 0, 1, 2),
+    ]:
+        result = layouts[out](c if beta else c * torch.nan)
+        result.addmm_(layouts[left](a), layouts[right](b), alpha=alpha, beta=beta)
+        assert torch.equal(result.cpu(), (alpha * exact + beta * c).float())
+
+
 def test_an_addend_with_beta_zero_is_not_read():
     ones, nans = torch.ones(2, 2, device="cuda"), torch.full([2, 2], torch.nan, device="cuda")
     assert torch.addmm(nans, ones, ones, beta=0).tolist() == [[2, 2], [2, 2]]

@@ -63,11 +63,30 @@ static bool has_bf16_instructions(void) {
 #endif
 }
 
-static bool multiplies_bf16;
+/* MKL uses AVX-512 only on Intel's processors. */
+static bool has_amds_avx512(void) {
+#if defined(__x86_64__)
+  unsigned a, b, c, d;
+  __builtin_cpu_init();
+  return __builtin_cpu_supports("avx512bw") && __get_cpuid(0, &a, &b, &c, &d) &&
+         b == signature_AMD_ebx;
+#else
+  return false;
+#endif
+}
+
+static bool multiplies_bf16, hampers_mkl;
 
 /* Asked once: in a virtual machine each question costs microseconds. */
 __attribute__((constructor)) static void ask_host(void) {
   multiplies_bf16 = has_bf16_instructions();
+  hampers_mkl = has_amds_avx512();
 }
 
 bool gg_host_multiplies_bf16(void) { return multiplies_bf16; }
+
+/* oneDNN first writes code for each new shape, which a small product would not repay. And it keeps
+ * one running sum, so that a long one would be less exact than on a card, which splits it. */
+bool gg_onednn_beats_mkl(int64_t results, int64_t depth) {
+  return hampers_mkl && depth <= 4096 && (double)results * (double)depth >= 0x1p25;
+}
