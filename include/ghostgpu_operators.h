@@ -204,6 +204,16 @@ GG_CHECKED gg_blas_clear_workspaces(gg_stream *stream);                /* NULL f
 /* Takes what PyTorch would keep for a handle that it gives out. */
 GG_CHECKED gg_blas_claim_workspace(gg_stream *stream);
 
+/* ---- Backward ---- */
+
+/* Called once, on the first device's backward thread, before another does that thread's work. */
+GG_API void gg_blas_lend_handle(void);
+void gg_blas_borrow_handle(bool borrows); /* for this thread */
+
+/* Whether this thread may do that work now. If so, gg_backward_end must follow. */
+GG_API bool gg_backward_begin(void);
+GG_API void gg_backward_end(void);
+
 /* ---- Attention ---- */
 
 /* Numbered as torch.nn.attention.SDPBackend. */

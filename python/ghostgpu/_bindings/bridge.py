@@ -14,27 +14,29 @@ _library: ctypes.CDLL
 _operators: torch.library.Library
 
 
-def call(name: str, *arguments: bytes) -> None:
+def function(name: str, result: Any, *arguments: Any) -> Any:
     # With the GIL held: displacing a kernel written in Python releases its objects.
-    function = ctypes.PYFUNCTYPE(ctypes.c_char_p, *[ctypes.c_char_p] * len(arguments))
-    if error := function((f"ghostgpu_{name}", _library))(*arguments):
+    return ctypes.PYFUNCTYPE(result, *arguments)((f"ghostgpu_{name}", _library))
+
+
+def call(name: str, *arguments: bytes) -> None:
+    if error := function(name, ctypes.c_char_p, *[ctypes.c_char_p] * len(arguments))(*arguments):
         raise SetupError(f"the bridge failed: {error.decode(errors='replace')}")
 
 
 def ask(name: str, address: int, *texts: str) -> int:
     """Call a function that takes an object's address, and cannot fail."""
-    function = ctypes.PYFUNCTYPE(ctypes.c_size_t, ctypes.c_void_p, *[ctypes.c_char_p] * len(texts))
-    encoded = (text.encode(errors="replace") for text in texts)
-    return int(function((f"ghostgpu_{name}", _library))(address, *encoded))
+    asked = function(name, ctypes.c_size_t, ctypes.c_void_p, *[ctypes.c_char_p] * len(texts))
+    return int(asked(address, *(text.encode(errors="replace") for text in texts)))
 
 
 def _raise_race(message: str) -> None:
     raise RaceError(message)
 
 
-def offer(signature: str, function: Callable[..., object]) -> None:
+def offer(signature: str, kernel: Callable[..., object]) -> None:
     """Define an operator through which the bridge calls Python."""
-    _operators.impl(_operators.define(signature), function, "CPU")
+    _operators.impl(_operators.define(signature), kernel, "CPU")
 
 
 def load(path: Path) -> ctypes.CDLL:

@@ -1,12 +1,8 @@
 """Initialisation, the current device and the devices' properties."""
 
-import atexit
-import contextlib
 import functools
 import re
-import time
 import uuid
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -134,32 +130,6 @@ class _CudaDeviceProperties:
         )
 
 
-def _restart_autograd_if_needed() -> None:
-    """Autograd counts the devices at the first backward, which may have come before they existed."""
-    with unobserved(), torch.inference_mode(False), torch.enable_grad():
-        leaf = torch.empty(0, device="cuda:0", requires_grad=True)
-        try:
-            torch.autograd.Variable._execution_engine.run_backward(
-                (leaf,), (leaf.detach(),), False, False, (), True, True
-            )
-        except RuntimeError:
-            bridge.call("start_autograd_threads")
-
-
-def _let_autograd_finish() -> None:
-    """Its threads drop Python objects after backward() has returned, and abort if Python has gone.
-
-    A card's host has cores to spare, so there they are always in time.
-    """
-    deadline, idle_looks = time.monotonic() + 1, 0
-    while torch.cuda.is_initialized() and idle_looks < 2 and time.monotonic() < deadline:
-        time.sleep(0.002)
-        with contextlib.suppress(OSError):  # a thread has ended
-            states = [path.read_bytes() for path in Path("/proc/self/task").glob("*/stat")]
-            is_busy = any(re.search(rb"\(pt_autograd_\d+\) [^S]", state) for state in states)
-            idle_looks = 0 if is_busy else idle_looks + 1
-
-
 def _no_sensor(name: str) -> Any:
     def refuse(device: object = None) -> int:
         raise NotImplementedError(
@@ -190,6 +160,3 @@ def patch() -> None:
     )
     registry.provide(torch.cuda, _get_device_properties=functools.cache(_CudaDeviceProperties))
     torch.get_device_module.cache_clear()
-    atexit.register(_let_autograd_finish)
-    if not getattr(torch.__spec__, "_initializing", False):
-        torch.cuda._lazy_call(_restart_autograd_if_needed)

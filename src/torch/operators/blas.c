@@ -26,6 +26,8 @@ typedef struct blas_handle {
 static GG_VECTOR(workspace) workspaces;
 static GG_VECTOR(blas_handle) handles;
 static pthread_key_t handle_key;
+static uintptr_t backwards_handle; /* that of the first device's backward thread */
+static _Thread_local bool uses_backwards;
 static int64_t chosen_size[2] = {-1, -1};
 
 static void return_handle(void *handle) {
@@ -35,18 +37,33 @@ static void return_handle(void *handle) {
 
 static void create_key(void) { pthread_key_create(&handle_key, return_handle); }
 
-/* From 1; 0 without memory. */
-static uintptr_t own_handle(void) {
+static uintptr_t threads_handle(void) {
   static pthread_once_t once = PTHREAD_ONCE_INIT;
   pthread_once(&once, create_key);
-  uintptr_t handle = (uintptr_t)pthread_getspecific(handle_key);
+  return (uintptr_t)pthread_getspecific(handle_key);
+}
+
+/* From 1; 0 without memory. */
+static uintptr_t own_handle(void) {
+  uintptr_t handle = uses_backwards ? backwards_handle : threads_handle();
   if (handle) return handle;
   while (handle < handles.count && handles.items[handle].is_taken) handle++;
   if (handle == handles.count && !GG_PUSH(handles, (blas_handle){0})) return 0;
   handles.items[handle++].is_taken = true;
-  pthread_setspecific(handle_key, (void *)handle);
+  if (uses_backwards)
+    backwards_handle = handle;
+  else
+    pthread_setspecific(handle_key, (void *)handle);
   return handle;
 }
+
+void gg_blas_lend_handle(void) {
+  GG_LOCKED;
+  backwards_handle = threads_handle();
+  uses_backwards = true;
+}
+
+void gg_blas_borrow_handle(bool borrows) { uses_backwards = borrows; }
 
 typedef struct environment {
   int64_t cublas_size, cublaslt_size; /* negative if not given */
