@@ -14,11 +14,10 @@ using torch::autograd::Node;
 // A node does not list its saved tensors. But PyTorch ignores all hooks until Python has set some.
 bool has_had_saving_hooks() {
   using Hooks = at::SavedTensorDefaultHooks;
-  at::impl::SavedTensorDefaultHooksTLS real = Hooks::get_tls_state(), probe{};
-  probe.stack.emplace(c10::SafePyObject(nullptr, nullptr), c10::SafePyObject(nullptr, nullptr));
-  Hooks::set_tls_state(probe);
-  const bool answer = Hooks::get_hooks().has_value();
-  Hooks::set_tls_state(real);
+  auto& stack = const_cast<at::impl::SavedTensorDefaultHooksTLS&>(Hooks::get_tls_state()).stack;
+  stack.emplace(c10::SafePyObject(nullptr, nullptr), c10::SafePyObject(nullptr, nullptr));
+  const bool answer = Hooks::get_hooks(/*ignore_is_tracing=*/true).has_value();
+  stack.pop();
   return answer;
 }
 
