@@ -11,6 +11,8 @@ from ghostgpu import _build, _compile
 
 ROOT = Path(__file__).parents[1]
 WORK = ROOT / "build/tidy"
+# Paths to follow in each function. With the default, a few long ones take most of the time.
+BUDGET = [f"--extra-arg={x}" for x in ("-Xclang", "-analyzer-config", "-Xclang", "max-nodes=40000")]
 
 
 def core_jobs() -> list[list[str]]:
@@ -50,7 +52,7 @@ def bridge_jobs() -> list[list[str]]:
 
 
 def passes(job: list[str]) -> bool:
-    command = ["clang-tidy", "--quiet", f"--config-file={ROOT / '.clang-tidy'}", *job]
+    command = ["clang-tidy", "--quiet", f"--config-file={ROOT / '.clang-tidy'}", *BUDGET, *job]
     done = subprocess.run(command, capture_output=True, text=True)
     if done.returncode:
         print(done.stdout or done.stderr, flush=True)

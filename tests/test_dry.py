@@ -76,7 +76,9 @@ def test_a_model_from_safetensors_generates_without_being_read(tmp_path):
 
 
 @pytest.mark.thorough
-@pytest.mark.parametrize("script", ["operator_memory.py", "result_shapes.py"])
+@pytest.mark.parametrize(
+    "script", ["operator_memory.py", pytest.param("result_shapes.py", marks=pytest.mark.sweep)]
+)
 def test_operators_allocate_as_in_a_real_run(script):
     real, skipped = (
         [json.loads(line) for line in finish(process).stdout.splitlines() if line.startswith("{")]

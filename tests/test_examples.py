@@ -16,6 +16,7 @@ def output_of(name, **env):
     return done.stdout
 
 
+@pytest.mark.sweep
 def test_gpt2_generates_the_cpus_tokens_and_learns():
     output = output_of("finetune_gpt2.py")
     losses = [float(loss) for loss in re.findall(r"loss (\S+)", output)]

@@ -11,6 +11,7 @@ from processes import ROOT, run
 
 pytestmark = [
     pytest.mark.thorough,
+    pytest.mark.sweep,
     pytest.mark.skipif(not (ROOT / ".git").exists(), reason="needs a checkout"),
 ]
 

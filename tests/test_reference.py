@@ -62,8 +62,11 @@ def test_the_attention_kernel_and_workspace_of_a_card(card):
     assert_agree(figures("card_choices.py", card=card, env=plain_environment()))
 
 
-def test_dtypes_strides_and_errors_of_pytorchs_samples():
-    run([sys.executable, ROOT / "tests/reference_sweep.py", "float16,deterministic", "1"])
+@pytest.mark.parametrize(
+    "mode", ["float16", pytest.param("deterministic", marks=pytest.mark.sweep)]
+)
+def test_dtypes_strides_and_errors_of_pytorchs_samples(mode):
+    run([sys.executable, ROOT / "tests/reference_sweep.py", mode, "1"])
 
 
 @pytest.mark.parametrize("script", ["device_errors.py", "dtype_errors.py", "out_of_memory.py"])

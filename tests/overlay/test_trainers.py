@@ -18,7 +18,7 @@ SCRIPT = Path(__file__).with_name("trainers.py")
     ("library", "width"),
     [
         ("transformers", "384"),
-        ("lightning", "16"),
+        pytest.param("lightning", "16", marks=pytest.mark.sweep),
         pytest.param("transformers", "16", marks=pytest.mark.sweep),
         pytest.param("lightning", "384", marks=pytest.mark.sweep),
     ],
