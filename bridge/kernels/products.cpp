@@ -94,12 +94,14 @@ Tensor matrix_at(const void* data, const char* order, int64_t rows, int64_t colu
   return matrix;
 }
 
-// It would copy a factor that has gaps, and round them all if the CPU's settings allow that.
+// It would copy a factor that has gaps, and round them all if the CPU's settings allow that. In
+// PyTorch 2.10 it overlooks the gaps in a column of results.
 bool multiplied_by_onednn(const Tensor& out, const Tensor& a, const Tensor& b, float alpha,
                           float beta) {
   const at::Context& context = at::globalContext();
   if (alpha != 1 || (beta != 0 && beta != 1) || !context.userEnabledMkldnn() ||
-      !a.is_non_overlapping_and_dense() || !b.is_non_overlapping_and_dense() ||
+      !out.is_contiguous() || !a.is_non_overlapping_and_dense() ||
+      !b.is_non_overlapping_and_dense() ||
       context.float32Precision(at::Float32Backend::MKLDNN, at::Float32Op::MATMUL) ==
           at::Float32Precision::BF16)
     return false;
