@@ -180,7 +180,10 @@ def main(tests, folder, *names):
     folder.mkdir(exist_ok=True)
     passed, missed, by_cause = 0, 0, collections.defaultdict(list)
     for name in names or OF_CUDA + OF_ANY_DEVICE:
-        count, causes = misses_of(name, Path(tests, f"test_{name}.py").absolute(), folder)
+        file = Path(tests, f"test_{name}.py").absolute()
+        count, causes = misses_of(name, file, folder)
+        if not count:
+            sys.exit(f"no test of {file} has passed. {folder / name}.log may say why")
         passed += count
         for test, cause in causes.items():
             missed += (applies := cause.get("applies", True))
