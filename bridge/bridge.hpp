@@ -26,6 +26,11 @@ class Unprofiled {
   std::optional<at::DisableRecordFunctionGuard> guard_;
 };
 
+// ---- runtime/entry.cpp ----
+
+// A function of PyTorch's libraries, or of those that they use, whose header we cannot include.
+void* torch_symbol(const char* name);
+
 // ---- runtime/errors.cpp ----
 
 // Throws the exception that PyTorch would for the core's last failure.

@@ -61,14 +61,15 @@ enum {
   GG_OP_MULTIPLIES = 128,  /* it is not widened where the host multiplies bfloat16 itself */
   GG_OP_JUDGES = 256, /* it judges or trusts its values, and so is skipped if they are unreal */
   GG_OP_KEEPS_ITEMS = 512, /* in some releases its sum stays in a storage as large as its input */
-  GG_OP_SAVES_TO_TRAIN = 1024,  /* its results after the first are empty unless it is training */
-  GG_OP_REARRANGES = 2048,      /* it only moves items */
-  GG_OP_SCANS = 8192,           /* it keeps a running total in half precision */
-  GG_OP_DIVIDES = 1 << 14,      /* it takes an integer zero as its divisor */
-  GG_OP_SCATTERS = 1 << 15,     /* it writes through an index, in any order */
-  GG_OP_HAS_TIES = 1 << 16,     /* it gives equal items in any order, with their positions */
-  GG_OP_MATCHES = 1 << 17,      /* it settles mixed dtypes before it finds that it lacks one */
-  GG_OP_WIDENS_BOOLS = 1 << 18, /* it takes them, and its CPU kernel does not */
+  GG_OP_SAVES_TO_TRAIN = 1024,   /* its results after the first are empty unless it is training */
+  GG_OP_REARRANGES = 2048,       /* it only moves items */
+  GG_OP_SCANS = 8192,            /* it keeps a running total in half precision */
+  GG_OP_DIVIDES = 1 << 14,       /* it takes an integer zero as its divisor */
+  GG_OP_SCATTERS = 1 << 15,      /* it writes through an index, in any order */
+  GG_OP_HAS_TIES = 1 << 16,      /* it gives equal items in any order, with their positions */
+  GG_OP_MATCHES = 1 << 17,       /* it settles mixed dtypes before it finds that it lacks one */
+  GG_OP_WIDENS_BOOLS = 1 << 18,  /* it takes them, and its CPU kernel does not */
+  GG_OP_ADDS_IN_ORDER = 1 << 19, /* if it accumulates; the CPU's threads would add in any order */
   GG_OP_RESIZES = 4096 /* its result begins as large as its input, and keeps that storage */
 };
 

@@ -101,3 +101,13 @@ def test_the_least_integer_divided_by_minus_one_wraps(dtype):
         assert totals.div(divisor, rounding_mode="trunc").tolist() == [least, -7]
         assert (totals // divisor).tolist() == [least, -7]
         assert (totals % divisor).tolist() == totals.fmod(divisor).tolist() == [0, 0]
+
+
+def test_indexing_accumulates_in_order_with_any_number_of_threads():
+    torch.manual_seed(0)
+    index, values = torch.randint(3, [200_000]), torch.randn(200_000, 8)
+    wanted, threads = torch.zeros(3, 8).index_add_(0, index, values), torch.get_num_threads()
+    table = torch.zeros(3, 8, device="cuda", requires_grad=True)
+    table[index.cuda()].backward(values.cuda())
+    assert torch.equal(table.grad.cpu(), wanted)
+    assert torch.get_num_threads() == threads

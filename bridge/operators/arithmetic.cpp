@@ -1,7 +1,9 @@
 // Giving a CPU kernel the card's arithmetic: TF32, sums in half precision, and division by zero.
 #include <ATen/Context.h>
+#include <ATen/Parallel.h>
 #include <ATen/native/Resize.h>
 #include <ATen/ops/result_type.h>
+#include <c10/util/ScopeExit.h>
 
 #include "operators.hpp"
 
@@ -58,6 +60,15 @@ void run_scan(const Operator& op, Stack& stack, Run run) {
   gg_host_scan_halves(&described.tensor, static_cast<int>(dim < 0 ? dim + self.dim() : dim),
                       op.name == "aten::cumprod");
   stack = {out.copy_(items)};
+}
+
+// OpenMP's count is the calling thread's own, where PyTorch's setting is everybody's.
+void run_on_one_thread(Run run) {
+  static const auto set = reinterpret_cast<void (*)(int)>(torch_symbol("omp_set_num_threads"));
+  if (!set) return run();
+  const auto restore = c10::make_scope_exit([usual = at::get_num_threads()] { set(usual); });
+  set(1);
+  run();
 }
 
 // PyTorch's tests expect all bits set, but only the lower 32 if a long is not negative.

@@ -187,6 +187,8 @@ void run_as_card(const Operator& op, Stack& stack, bool in_tf32, Run run) {
   if (in_tf32) return run_in_tf32(op, stack, run);
   if (flags & GG_OP_SCANS) return run_scan(op, stack, run);
   if (flags & GG_OP_HAS_TIES && gg_shakes()) return run_with_shaken_ties(op, stack, run);
+  if (flags & GG_OP_ADDS_IN_ORDER && Arguments{op.schema(), stack}["accumulate"].toBool())
+    return run_on_one_thread(run);
   if (flags & GG_OP_SCATTERS && gg_shakes()) shake_writes(op, stack);
   if (flags & GG_OP_SCATTERS) return run_indexed_write(op, stack, run);
   const auto compute = [&] { flags& GG_OP_DIVIDES ? run_division(op, stack, run) : run(); };

@@ -74,6 +74,7 @@ class CoreValues {
 using Run = c10::function_ref<void()>;
 void run_in_tf32(const Operator& op, Stack& stack, Run run);
 void run_scan(const Operator& op, Stack& stack, Run run);
+void run_on_one_thread(Run run);
 void run_division(const Operator& op, Stack& stack, Run run);
 void run_indexed_write(const Operator& op, Stack& stack, Run run);
 void run_elementwise(const Operator& op, Stack& stack, Run run);

@@ -5,9 +5,7 @@
 #include "runtime.hpp"
 
 namespace ghostgpu {
-namespace {
 
-// For functions whose headers need Python's, or would double the time of the build.
 void* torch_symbol(const char* name) {
   Dl_info core;
   TORCH_CHECK(dladdr(reinterpret_cast<void*>(&c10::Dispatcher::realSingleton), &core));
@@ -15,6 +13,8 @@ void* torch_symbol(const char* name) {
   path.replace(path.rfind("_cpu"), std::strlen("_cpu"), "_python");
   return dlsym(dlopen(path.c_str(), RTLD_LAZY | RTLD_NOLOAD), name);
 }
+
+namespace {
 
 template <class Action>
 const char* guarded(Action action) {

@@ -44,7 +44,7 @@ static const gg_operator operators[] = {
 
   /* Indexing. */
   {"index", .indexed = AT(0), .host_allowed = AT(1), .fault = gg_fault_indices},
-  {"_index_put_impl_", GG_OP_SCATTERS, .indexed = AT(0), .host_allowed = AT(1), .fetched = AT(1), .waits = gg_waits_put, .memory = gg_rule_index_put, .fault = gg_fault_indices},
+  {"_index_put_impl_", GG_OP_SCATTERS | GG_OP_ADDS_IN_ORDER, .indexed = AT(0), .host_allowed = AT(1), .fetched = AT(1), .waits = gg_waits_put, .memory = gg_rule_index_put, .fault = gg_fault_indices},
   {"index_select", .indexed = AT(0), .fault = gg_fault_along, .check = gg_check_selection},
   {"gather", .indexed = AT(0), .fault = gg_fault_along},
   {"take", .indexed = AT(0), .fault = gg_fault_flat},
