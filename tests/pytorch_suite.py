@@ -57,7 +57,7 @@ class Recorder:
     def is_wanted(self, item):
         name, file = self.name(item.nodeid), self.path.name.partition(".")[0]
         if self.ours is not None:
-            return self.ours.get(name, [None])[0] == "failed" and not cause_of(item.name)
+            return self.ours.get(name, [None])[0] == "failed" and not cause_of(name)
         is_of_cuda = file in OF_CUDA or item.cls.__name__.endswith("CUDA")
         return is_of_cuda and item.name not in DOWNLOADING
 
@@ -65,9 +65,9 @@ class Recorder:
         done = outcomes_in(self.path)
         items[:] = [x for x in items if self.is_wanted(x) and self.name(x.nodeid) not in done]
         for item in items:
-            if cause_of(item.name, "left_out"):
+            if cause_of(item.nodeid, "left_out"):
                 note(self.path, self.name(item.nodeid), "left out")
-        items[:] = [item for item in items if not cause_of(item.name, "left_out")]
+        items[:] = [item for item in items if not cause_of(item.nodeid, "left_out")]
         del items[1 if "primary_ctx" in self.path.name else len(items) :]
 
     def pytest_collectreport(self, report):
@@ -170,7 +170,7 @@ def misses_of(name, file, folder):
             causes[test] = ON_REFERENCE
         elif outcome not in ("passed", "skipped"):
             key = "left_out" if outcome == "left out" else "tests"
-            listed = outcome in ("failed", "left out") and cause_of(test.split("::")[-1], key)
+            listed = outcome in ("failed", "left out") and cause_of(test, key)
             causes[test] = listed or {"cause": f"NEW, {outcome}: {words(why)[:150]}"}
     return counts["passed"], causes
 
