@@ -37,12 +37,14 @@ endif()
 # Only these two files are shown more of the system than POSIX has.
 target_compile_definitions(ghostgpu_objects PUBLIC _XOPEN_SOURCE=700 _DARWIN_C_SOURCE)
 if(GHOSTGPU_POSIX)
-  set(system_features _DEFAULT_SOURCE GG_POSIX_ONLY)
+  set(system_features "#define _DEFAULT_SOURCE 1\n#define GG_POSIX_ONLY 1\n")
 else()
-  set(system_features _GNU_SOURCE)
+  set(system_features "#define _GNU_SOURCE 1\n")
 endif()
-set_source_files_properties(src/base/os.c src/cuda/symbols.c PROPERTIES COMPILE_DEFINITIONS
-                            "${system_features}")
+# In a header, since any change of flags would have all files compiled again.
+file(CONFIGURE OUTPUT system_features.h CONTENT "${system_features}")
+set_source_files_properties(src/base/os.c src/cuda/symbols.c PROPERTIES COMPILE_OPTIONS
+                            "-include;${PROJECT_BINARY_DIR}/system_features.h")
 if(GHOSTGPU_ASSERTIONS OR GHOSTGPU_TESTS OR CMAKE_BUILD_TYPE STREQUAL Debug)
   target_compile_definitions(ghostgpu_objects PUBLIC GG_DEBUG)
 endif()
