@@ -128,6 +128,9 @@ bool try_elsewhere(const std::string& name, c10::ScalarType dtype,
 
 // ---- operators/tensors.cpp ----
 
+// It has no items until its sizes are set. Only device memory can be resized.
+at::Tensor tensor_over(c10::DataPtr data, size_t size, c10::ScalarType dtype,
+                       c10::DispatchKeySet keys);
 at::Tensor empty_on(c10::DeviceIndex device, c10::IntArrayRef sizes, c10::IntArrayRef strides,
                     c10::ScalarType dtype);
 

@@ -87,9 +87,8 @@ Tensor matrix_at(const void* data, const char* order, int64_t rows, int64_t colu
   const auto strides =
       *order == 'n' ? std::array<int64_t, 2>{pitch, 1} : std::array<int64_t, 2>{1, pitch};
   const size_t size = at::detail::computeStorageNbytes({rows, columns}, strides, sizeof(float));
-  Tensor matrix = at::detail::make_tensor<c10::TensorImpl>(
-      c10::Storage({}, size, c10::DataPtr(const_cast<void*>(data), c10::kCPU)),
-      c10::DispatchKeySet(c10::DispatchKey::CPU), c10::scalarTypeToTypeMeta(c10::kFloat));
+  Tensor matrix = tensor_over({const_cast<void*>(data), c10::kCPU}, size, c10::kFloat,
+                              c10::DispatchKeySet(c10::DispatchKey::CPU));
   matrix.unsafeGetTensorImpl()->set_sizes_and_strides({rows, columns}, strides);
   return matrix;
 }

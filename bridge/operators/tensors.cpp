@@ -12,13 +12,6 @@ namespace {
 using c10::IntArrayRef;
 using std::optional;
 
-at::Tensor tensor_over(c10::DataPtr data, size_t size, c10::ScalarType dtype,
-                       c10::DispatchKeySet keys) {
-  c10::Storage storage({}, size, std::move(data), device_allocator(), true);
-  return at::detail::make_tensor<c10::TensorImpl>(std::move(storage), keys,
-                                                  c10::scalarTypeToTypeMeta(dtype));
-}
-
 at::Tensor allocate_tensor(c10::DeviceIndex device, size_t size, c10::ScalarType dtype) {
   return tensor_over(allocate_on(device, size), size, dtype,
                      c10::DispatchKeySet(c10::DispatchKey::CUDA));
@@ -123,6 +116,14 @@ void record_stream(at::Tensor& self, c10::Stream stream) {
 }
 
 }  // namespace
+
+at::Tensor tensor_over(c10::DataPtr data, size_t size, c10::ScalarType dtype,
+                       c10::DispatchKeySet keys) {
+  c10::Allocator* resizer = data.device().is_cuda() ? device_allocator() : nullptr;
+  c10::Storage storage({}, size, std::move(data), resizer, resizer != nullptr);
+  return at::detail::make_tensor<c10::TensorImpl>(std::move(storage), keys,
+                                                  c10::scalarTypeToTypeMeta(dtype));
+}
 
 at::Tensor empty_on(c10::DeviceIndex device, IntArrayRef sizes, IntArrayRef strides,
                     c10::ScalarType dtype) {

@@ -66,10 +66,8 @@ static bool has_bf16_instructions(void) {
 /* MKL uses AVX-512 only on Intel's processors. */
 static bool has_amds_avx512(void) {
 #if defined(__x86_64__)
-  unsigned a, b, c, d;
   __builtin_cpu_init();
-  return __builtin_cpu_supports("avx512bw") && __get_cpuid(0, &a, &b, &c, &d) &&
-         b == signature_AMD_ebx;
+  return __builtin_cpu_is("amd") && __builtin_cpu_supports("avx512bw");
 #else
   return false;
 #endif
